@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"strings"
+)
+
+var (
+	cancelScript     = newScript("cancel")
+	rescheduleScript = newScript("reschedule")
+	redriveScript    = newScript("redrive")
+)
+
+// Ref names a message in a shard by its key or else its ID.
+type Ref struct{ Key, ID string }
+
+// Absent is the state, and the outcome, reported for a message that is not there to change.
+const Absent = "absent"
+
+// Change describes the message that a cancel or a reschedule found.
+type Change struct {
+	ID    string `json:"id"`
+	Key   string `json:"key"`
+	State string `json:"state"` // before the change
+	Due   int64  `json:"due"`   // after it
+}
+
+// Cancel removes a live message and its successor.
+func (s *Shard) Cancel(ctx context.Context, ref Ref) (Change, error) {
+	return parseChange(s.runOnce(ctx, cancelScript, ref.Key, ref.ID))
+}
+
+// Reschedule makes a message that is not running due at a time or, if that is 0, after a delay.
+func (s *Shard) Reschedule(ctx context.Context, ref Ref, delay, due int64) (Change, error) {
+	at := ""
+	if due != 0 {
+		at = strconv.FormatInt(due, 10)
+	}
+	return parseChange(s.runOnce(ctx, rescheduleScript, ref.Key, ref.ID, delay, at))
+}
+
+func parseChange(reply string, err error) (Change, error) {
+	var change Change
+	if err == nil {
+		err = json.Unmarshal([]byte(reply), &change)
+	}
+	return change, err
+}
+
+// The outcomes of a redrive, besides Absent and Full.
+const (
+	Redriven = "redriven"
+	KeyLive  = "key_live"
+)
+
+// Redrive makes dead letters ready. It returns an outcome for each ID that it got to.
+func (s *Shard) Redrive(ctx context.Context, ids []string) ([]string, error) {
+	var outcomes []string
+	for len(outcomes) < len(ids) {
+		rest := ids[len(outcomes):]
+		reply, err := s.runOnce(ctx, redriveScript, boxed(rest[:min(len(rest), MaxBatch/4)])...)
+		if err != nil {
+			return outcomes, err
+		}
+		outcomes = append(outcomes, strings.Split(reply, "\n")...)
+	}
+	return outcomes, nil
+}

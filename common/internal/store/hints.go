@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/retry"
+)
+
+// HintKind says what a hint is about.
+type HintKind string
+
+// The kinds of hint.
+const (
+	HintMissed   HintKind = ""         // any hint may have been missed
+	HintWake     HintKind = "wake"     // a shard needs the reaper sooner than it planned
+	HintReady    HintKind = "ready"    // a shard that had nothing ready now has
+	HintSettings HintKind = "settings" // the queue's settings changed
+	HintCancel   HintKind = "cancel"   // a running entry was cancelled
+)
+
+// A Hint saves its listener a wait. Hints can be lost, so listeners poll as well.
+type Hint struct {
+	Kind            HintKind
+	Queue           string
+	Shard           int
+	Entry, Consumer string
+}
+
+// A listener must not block.
+type listener struct {
+	channels []string
+	hear     func(Hint)
+}
+
+// ListenAsReaper delivers HintWake until stop is called.
+func (s *Store) ListenAsReaper(hear func(Hint)) (stop func()) {
+	return s.hints.add(&listener{channels: []string{s.namespace + ":hints:reaper"}, hear: hear})
+}
+
+// ListenToQueues delivers the hints that are meant for consumers until stop is called.
+func (s *Store) ListenToQueues(queues []string, hear func(Hint)) (stop func()) {
+	channels := make([]string, len(queues))
+	for i, queue := range queues {
+		channels[i] = s.namespace + ":hints:queue:" + queue
+	}
+	return s.hints.add(&listener{channels: channels, hear: hear})
+}
+
+// parseHint reads "<kind> <queue> <shard> [<entry> <consumer>]".
+func parseHint(text string) Hint {
+	words := append(strings.Split(text, " "), "", "", "", "")
+	shard, _ := strconv.ParseUint(words[2], 10, 16)
+	return Hint{Kind: HintKind(words[0]), Queue: words[1], Shard: int(shard), Entry: words[3], Consumer: words[4]}
+}
+
+// hintHub serves all of a store's listeners from one connection.
+type hintHub struct {
+	rdb redis.UniversalClient
+	log *slog.Logger
+
+	mu        sync.Mutex
+	listeners []*listener
+	stop      func()
+}
+
+func (h *hintHub) add(added *listener) (remove func()) {
+	h.change(func() { h.listeners = append(h.listeners, added) })
+	return func() {
+		h.change(func() {
+			h.listeners = slices.DeleteFunc(h.listeners, func(other *listener) bool { return other == added })
+		})
+	}
+}
+
+// change subscribes anew after editing the listeners, which is rare enough to keep simple.
+func (h *hintHub) change(edit func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stop != nil {
+		h.stop()
+		h.stop = nil
+	}
+	edit()
+	if len(h.listeners) == 0 {
+		return
+	}
+	byChannel := map[string][]*listener{}
+	for _, listener := range h.listeners {
+		for _, channel := range listener.channels {
+			byChannel[channel] = append(byChannel[channel], listener)
+		}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	// A Redis that is frozen can hold up the goroutine for a read timeout, so stop does not wait.
+	h.stop = cancel
+	go func() {
+		var backoff retry.Backoff
+		for h.receive(ctx, byChannel, &backoff) != nil {
+			if backoff.Wait(ctx) != nil {
+				return
+			}
+		}
+	}()
+}
+
+// hintSilence is how long a connection may be silent before a ping tests it.
+const hintSilence = 5 * time.Second
+
+// receive delivers hints until the connection fails, and returns nil if another would fail too.
+func (h *hintHub) receive(ctx context.Context, byChannel map[string][]*listener, backoff *retry.Backoff) error {
+	subscription := h.rdb.Subscribe(ctx, slices.Collect(maps.Keys(byChannel))...)
+	defer subscription.Close()
+	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
+
+	for pinged := false; ; {
+		event, err := subscription.ReceiveTimeout(ctx, hintSilence)
+		if pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded); pinged {
+			err = subscription.Ping(ctx)
+		}
+		if redis.IsPermissionError(err) {
+			h.log.Warn("Redis does not allow hints, so messages can be up to a second late: grant this user the channels", "error", err)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		switch event := event.(type) {
+		case *redis.Subscription:
+			backoff.Reset()
+			queue := event.Channel[strings.LastIndexByte(event.Channel, ':')+1:]
+			deliver(byChannel[event.Channel], Hint{Kind: HintMissed, Queue: queue})
+		case *redis.Message:
+			deliver(byChannel[event.Channel], parseHint(event.Payload))
+		}
+	}
+}
+
+func deliver(listeners []*listener, hint Hint) {
+	for _, listener := range listeners {
+		listener.hear(hint)
+	}
+}

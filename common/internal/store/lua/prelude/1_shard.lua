@@ -1,0 +1,128 @@
+-- The shard that a script runs on: its keys, its clock, its settings and its hints.
+--
+-- Every script gets the same KEYS, and as ARGV[1] the revision of the settings that its caller
+-- knows, or '' if it does not rely on them. No script has a shebang, since with one a Redis at
+-- maxmemory would refuse even an ack. A script that fails keeps its earlier writes, so each one
+-- writes a message's new copy before it removes the old.
+
+local STREAM, META, MESSAGES, INDEX, TIMERS, DEAD, SWEEP, REPLIES = unpack(KEYS)
+
+local FORMAT = 1
+local GROUP = 'due'
+local NEVER = '+inf'
+
+-- The work of one call is bounded, since Redis serves nobody else meanwhile.
+local MAX_COUNT = 500
+local MAX_BYTES = 4 * 1024 * 1024
+
+local call = redis.call
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- now is rounded down, so a delay counts from the next millisecond in order never to end early.
+local function after(delay)
+  return delay > 0 and now + 1 + delay or now
+end
+
+local meta = call('HMGET', META, 'format', 'revision', 'settings', 'wake')
+if meta[1] and tonumber(meta[1]) > FORMAT then
+  return redis.error_reply('DUEFORMAT ' .. meta[1])
+end
+local revision, next_visit = meta[2], tonumber(meta[4])
+local settings = meta[3] and cjson.decode(meta[3])
+
+-- The entries that consumers hold. A settled entry is deleted, so all after the last are ready.
+local function pending()
+  local summary = call('XPENDING', STREAM, GROUP)
+  return summary[1], summary[3] or '0-0'
+end
+
+-- Hashes and sorted sets keep a placeholder member, '', so that their keys always exist: while a
+-- cluster slot migrates, a script that meets an absent key is refused or cut short.
+local function members(sorted_set)
+  return call('ZCARD', sorted_set) - 1
+end
+
+local function first_score(sorted_set)
+  return tonumber(call('ZRANGEBYSCORE', sorted_set, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
+end
+
+local function scored_up_to(sorted_set, score)
+  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', 0, MAX_COUNT)
+end
+
+-- At maxmemory Redis refuses a script only if its first write allocates. Scripts that drain a
+-- queue begin with this write, which does not.
+local function allow_at_maxmemory()
+  call('HDEL', META, '')
+end
+
+local namespace, queue, shard = STREAM:match('^(.*):{(.*):(%d+)}:stream$')
+
+-- Hints only save time, and an ACL user may lack the channel, so a refusal is ignored.
+local function hint(kind, details)
+  local channel = kind == 'wake' and ':hints:reaper' or ':hints:queue:' .. queue
+  redis.pcall('PUBLISH', namespace .. channel, kind .. ' ' .. queue .. ' ' .. shard .. (details or ''))
+end
+
+-- What a script has to tell others is gathered here, and told once as it ends.
+local counts, wake_at, appended, nothing_ready = {}, nil, false, nil
+
+local function count(name, n)
+  counts[name] = (counts[name] or 0) + (n or 1)
+end
+
+local function wake_reaper(at)
+  if not wake_at or at < wake_at then wake_at = at end
+end
+
+-- Consumers wait for a hint only once they have found nothing ready, so only then is one sent.
+local function check_for_ready()
+  if nothing_ready == nil then nothing_ready = call('XLEN', STREAM) <= pending() end
+end
+
+local function announce()
+  for name, n in pairs(counts) do call('HINCRBY', META, name, n) end
+  if appended and nothing_ready then hint('ready') end
+  if wake_at and (not next_visit or wake_at < next_visit) then
+    call('HSET', META, 'wake', wake_at)
+    hint('wake')
+  end
+end
+
+local function stale()
+  if not settings or (ARGV[1] ~= '' and ARGV[1] ~= revision) then
+    return redis.error_reply('DUESTALE the shard is missing or its settings have changed')
+  end
+end
+
+-- Runs the body of a script that is harmless to run twice.
+local function transition(body)
+  local refusal = stale()
+  if refusal then return refusal end
+  local reply = body()
+  announce()
+  return reply
+end
+
+local REPLAY_WINDOW = 120000
+
+-- Runs the body of a script that must act once, however often a lost reply makes the client repeat
+-- it. ARGV[2] names a caller, which makes one call at a time, and ARGV[3] numbers the call. The
+-- body returns a string, which is kept to answer a repeat.
+local function once(body)
+  local caller, number = ARGV[2], ARGV[3]
+  local record = call('HGET', REPLIES, caller)
+  if record then
+    local last, reply = record:match('^(%d+) %d+ ()')
+    if last == number then return record:sub(reply) end
+    if tonumber(last) > tonumber(number) then return redis.error_reply('DUELATE its caller gave up on this call') end
+  end
+  return transition(function()
+    local reply = body()
+    call('HSET', REPLIES, caller, number .. ' ' .. clock[1] .. ' ' .. reply)
+    if not record then call('ZADD', SWEEP, now + REPLAY_WINDOW, 'reply:' .. caller) end
+    return reply
+  end)
+end

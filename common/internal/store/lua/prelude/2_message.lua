@@ -1,0 +1,127 @@
+-- How messages are stored and found.
+--
+-- Here a message is {env, body, home, entry}: its envelope, its opaque body, the key that holds it
+-- (nil for a new one) and, in the stream, its entry id. In the stream it is the fields _due and
+-- body. Anywhere else it is a record in MESSAGES (the envelope, a newline, the body) whose id is a
+-- member of the sorted set that is its home.
+
+local ENVELOPE_TYPES = {
+  id = 'string', nonce = 'string', key = 'string', headers = 'table',
+  due = 'number', spent = 'number', lost = 'number', dedupe = 'number',
+  max_attempts = 'number', backoff_min = 'number', backoff_max = 'number',
+}
+
+-- Any client can write to the stream, so an envelope found there is checked before it is trusted.
+local function checked_envelope(text)
+  local ok, env = pcall(cjson.decode, text)
+  if not ok or type(env) ~= 'table' or not (env.nonce or env.id and env.due) then return nil end
+  for name, value in pairs(env) do
+    local kind = type(value)
+    if kind ~= (ENVELOPE_TYPES[name] or kind) then return nil end
+    if kind == 'number' and not (value >= 0 and value < 1e14) then return nil end
+  end
+  return pcall(cjson.encode, env) and env or nil
+end
+
+-- Another client's entry keeps all its fields, each as <length>:<bytes>, for Go to interpret.
+local function pack_fields(fields)
+  local parts = {}
+  for i, field in ipairs(fields) do parts[i] = #field .. ':' .. field end
+  return table.concat(parts)
+end
+
+local function from_entry(found)
+  local entry, fields = found[1], found[2]
+  local env = #fields == 4 and fields[1] == '_due' and fields[3] == 'body' and checked_envelope(fields[2])
+  local body = fields[4]
+  if not env then
+    env, body = {nonce = redis.sha1hex(STREAM):sub(1, 8), foreign = true}, pack_fields(fields)
+  end
+  if not env.id then
+    env.id, env.nonce = shard .. '-' .. entry .. '-' .. env.nonce, nil
+    env.due = math.min(tonumber(entry:match('^%d+')), now)
+  end
+  return {env = env, body = body, home = STREAM, entry = entry}
+end
+
+local function load_entry(entry)
+  local found = call('XRANGE', STREAM, entry, entry)[1]
+  return found and from_entry(found)
+end
+
+local function split_record(record)
+  local newline = record:find('\n', 1, true)
+  return record:sub(1, newline - 1), record:sub(newline + 1)
+end
+
+local function load_record(id, home)
+  local record = call('HGET', MESSAGES, id)
+  if not record then return nil end
+  local envelope, body = split_record(record)
+  return {env = cjson.decode(envelope), body = body, home = home}
+end
+
+-- A plain message has no index entry: its id contains its entry id.
+local function find(id)
+  for _, home in ipairs({TIMERS, DEAD}) do
+    if call('ZSCORE', home, id) then return load_record(id, home) end
+  end
+  local entry = call('HGET', INDEX, 'entry:' .. id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
+  local message = entry and load_entry(entry)
+  if message and message.env.id == id then return message end
+end
+
+-- The consumer that holds a message, if it is running.
+local function holder(message)
+  local held = message.entry and call('XPENDING', STREAM, GROUP, message.entry, message.entry, 1)[1]
+  return held and held[2]
+end
+
+local function state_of(message)
+  if message.home == DEAD then return 'dead' end
+  if message.home ~= STREAM then return 'scheduled' end
+  return holder(message) and 'running' or 'ready'
+end
+
+-- The message that will take over the key when this one's attempt ends.
+local function successor_of(env)
+  local id = env.key and call('HGET', INDEX, 'next:' .. env.key)
+  if id and id ~= env.id then return load_record(id, TIMERS) end
+end
+
+-- The live message with a key, and its successor. If another client deleted the message's entry,
+-- the successor has the key, or nobody.
+local function find_by_key(key)
+  local id = call('HGET', INDEX, 'key:' .. key)
+  if not id then return nil end
+  local message, successor = find(id), successor_of({key = key})
+  if message then return message, successor end
+  return successor
+end
+
+local function find_by_reference(key, id)
+  if key ~= '' then return (find_by_key(key)) end
+  return find(id)
+end
+
+-- The set of those entries, out of ARGV[first..last] in ascending order, that a consumer holds.
+-- XACK and XCLAIM do not check this themselves.
+local function held_by(consumer, first, last)
+  local limit = 2 * (last - first + 1)
+  local range = call('XPENDING', STREAM, GROUP, ARGV[first], ARGV[last], limit, consumer)
+  local held = {}
+  for i = 1, #range do held[range[i][1]] = true end
+  if #range == limit then
+    for i = first, last do
+      local entry = ARGV[i]
+      held[entry] = held[entry] or call('XPENDING', STREAM, GROUP, entry, entry, 1, consumer)[1] ~= nil
+    end
+  end
+  return held
+end
+
+-- A message as Go reads it: state, envelope, body, holder and successor's id.
+local function describe(message)
+  local successor = message.entry and successor_of(message.env)
+  return {state_of(message), cjson.encode(message.env), message.body, holder(message) or '', successor and successor.env.id or ''}
+end

@@ -1,0 +1,120 @@
+-- The arrows of the state diagram.
+
+local function append(envelope, body)
+  check_for_ready()
+  appended = true
+  return call('XADD', STREAM, '*', '_due', envelope, 'body', body)
+end
+
+-- Removes a message from its home, sparing what its copy in new_home, if any, has overwritten.
+local function vacate(message, new_home)
+  local home, id = message.home, message.env.id
+  if home == STREAM then
+    call('XACK', STREAM, GROUP, message.entry)
+    call('XDEL', STREAM, message.entry)
+    if new_home ~= STREAM then call('HDEL', INDEX, 'entry:' .. id) end
+  elseif home then
+    if new_home ~= home then call('ZREM', home, id) end
+    if not new_home or new_home == STREAM then call('HDEL', MESSAGES, id) end
+  end
+end
+
+local function move(message, home, score)
+  local id, envelope, entry = message.env.id, cjson.encode(message.env), nil
+  if home == STREAM then
+    entry = append(envelope, message.body)
+    call('HSET', INDEX, 'entry:' .. id, entry)
+  else
+    call('HSET', MESSAGES, id, envelope .. '\n' .. message.body)
+    call('ZADD', home, score, id)
+  end
+  vacate(message, home)
+  message.home, message.entry = home, entry
+end
+
+-- Makes a message ready or scheduled, as its due time says.
+local function place(message)
+  local due = message.env.due
+  if due <= now then return move(message, STREAM) end
+  move(message, TIMERS, due)
+  wake_reaper(due)
+end
+
+-- Keeps a successor among the timers, where it counts as scheduled but cannot fire.
+local function park(message)
+  move(message, TIMERS, NEVER)
+end
+
+local function take_key(env)
+  call('HSET', INDEX, 'key:' .. env.key, env.id)
+  call('HDEL', INDEX, 'next:' .. env.key, 'done:' .. env.key)
+end
+
+-- Hands the key of a message that has ended to its successor, or frees it and returns true.
+local function release_key(env)
+  if not env.key then return end
+  local ids = call('HMGET', INDEX, 'key:' .. env.key, 'next:' .. env.key)
+  if ids[2] == env.id then
+    call('HDEL', INDEX, 'next:' .. env.key)
+  elseif ids[1] == env.id then
+    local successor = ids[2] and successor_of(env)
+    if not successor then return call('HDEL', INDEX, 'key:' .. env.key) == 1 end
+    place(successor)
+    take_key(successor.env)
+  end
+end
+
+-- Ends a message for good, and counts how.
+local function discard(message, ending)
+  vacate(message)
+  release_key(message.env)
+  count(ending)
+end
+
+local function bury(message, reason)
+  local env = message.env
+  env.reason, env.died = reason, now
+  move(message, DEAD, now)
+  release_key(env)
+  count('died')
+end
+
+-- Runs a message again after a delay, or at its old due time given none, unless it was replaced.
+local function run_again(message, delay)
+  if successor_of(message.env) then return discard(message, 'replaced') end
+  if delay then message.env.due = after(delay) end
+  place(message)
+end
+
+-- The delay doubles with each attempt, give or take a fifth. The id is the source of the jitter,
+-- so that messages which failed together come back apart.
+local function backoff(env)
+  local low, high = env.backoff_min or settings.backoff_min, env.backoff_max or settings.backoff_max
+  if low > high then
+    if env.backoff_min then high = low else low = high end
+  end
+  local delay = math.min(high, low * 2 ^ math.min(env.spent - 1, 50))
+  low, high = math.max(low, 0.8 * delay), math.min(high, 1.2 * delay)
+  local jitter = tonumber(redis.sha1hex(env.id .. env.spent):sub(1, 6), 16) / 2 ^ 24
+  return math.floor(low + (high - low) * jitter)
+end
+
+local function spend_attempt(env, cause)
+  env.spent, env.error = (env.spent or 0) + 1, cause
+  count('failed')
+end
+
+-- Retries a message after the delay or else its backoff, or buries it if it has no attempt left.
+local function fail(message, cause, delay)
+  local env = message.env
+  spend_attempt(env, cause)
+  if env.spent >= (env.max_attempts or settings.max_attempts) then return bury(message, 'out_of_attempts') end
+  run_again(message, delay or backoff(env))
+end
+
+-- Counts running entries that another client deleted, and has the reaper look through the index
+-- for what they left behind.
+local function note_deleted(n)
+  count('trimmed', n)
+  call('HSET', META, 'audit', '0')
+end

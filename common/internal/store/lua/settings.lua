@@ -1,0 +1,96 @@
+-- Creates a shard, and reads and writes its settings.
+--
+-- Shard 0 has the settings that count, and the others have copies. Revisions only grow, so a slow
+-- copy cannot undo a newer one. To change the number of shards, a client locks shard 0, freezes the
+-- others by giving them a revision that no caller knows, and writes shard 0.
+--
+-- ARGV:   '', action, revision, settings. The actions are the functions in `actions`.
+-- Result: {status, revision, settings}, where status is ok, absent, locked, changed or occupied.
+
+local LOCK_TIME = 5000
+local action, given_revision, given_settings = ARGV[2], ARGV[3], ARGV[4]
+local stored_settings = meta[3]
+
+local function write(new_revision, new_settings)
+  local lease = settings and settings.lease
+  revision, stored_settings, settings = new_revision, new_settings, cjson.decode(new_settings)
+  call('HSET', META, 'format', FORMAT, 'revision', revision, 'settings', stored_settings)
+  call('HDEL', META, 'locked_until')
+  -- Consumers renew at the old pace until they hear of a shorter lease.
+  if lease and settings.lease < lease then call('HSET', META, 'reclaim_after', now + lease) end
+  hint('settings')
+  hint('wake')
+end
+
+-- Taken from the clock, so that a shard 0 that was lost and made again still outranks the copies.
+local function next_revision()
+  return string.format('%.0f', math.max(now, (tonumber(revision) or 0) + 1))
+end
+
+-- Writes only what is missing, so that a queue still opens at maxmemory.
+local function create_keys()
+  if call('EXISTS', STREAM) == 0 or not pcall(pending) then
+    call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
+  end
+  for _, key in ipairs({MESSAGES, INDEX, REPLIES}) do
+    if call('HEXISTS', key, '') == 0 then call('HSET', key, '', '') end
+  end
+  for _, key in ipairs({TIMERS, DEAD, SWEEP}) do
+    if not call('ZSCORE', key, '') then call('ZADD', key, NEVER, '') end
+  end
+end
+
+local function occupied()
+  return call('XLEN', STREAM) > 0 or call('HLEN', MESSAGES) > 1 or call('HLEN', INDEX) > 1
+end
+
+local actions = {}
+
+-- On shard 0: creates it if there is none, and lifts a lock whose owner has died.
+function actions.open()
+  create_keys()
+  if not settings then write(next_revision(), given_settings) end
+  local locked_until = tonumber(call('HGET', META, 'locked_until'))
+  if locked_until and locked_until > now then return 'locked' end
+  if locked_until then write(next_revision(), stored_settings) end
+end
+
+-- On shard 0: opens it only if it exists, if only as a stream that another client wrote to.
+function actions.find()
+  if not settings and call('EXISTS', STREAM) == 0 then return 'absent' end
+  return actions.open()
+end
+
+-- On shard 0: writes new settings over the given revision.
+function actions.update()
+  if revision ~= given_revision then return 'changed' end
+  write(next_revision(), given_settings)
+end
+
+-- On shard 0: stops all sends while the queue is empty.
+function actions.lock()
+  if revision ~= given_revision then return 'changed' end
+  if occupied() then return 'occupied' end
+  write(next_revision(), stored_settings)
+  call('HSET', META, 'locked_until', now + LOCK_TIME)
+end
+
+-- On another shard: creates it, or brings its copy up to date.
+function actions.copy()
+  create_keys()
+  if tonumber(given_revision) > (tonumber(revision) or 0) then write(given_revision, given_settings) end
+end
+
+-- On another shard: takes the lock's revision, which stops all sends.
+function actions.freeze()
+  if occupied() then return 'occupied' end
+  actions.copy()
+end
+
+-- On another shard: deletes it, once the queue has fewer.
+function actions.retire()
+  if revision == given_revision and not occupied() then call('DEL', unpack(KEYS)) end
+end
+
+local status = actions[action]()
+return {status or 'ok', revision or '', stored_settings or ''}

@@ -1,0 +1,40 @@
+local RECLAIMER = 'reaper'
+
+-- The first lost lease is likely no fault of the message. Later ones back off, which parts a
+-- message that crashes its consumer from its neighbours.
+local function recover(message)
+  local env = message.env
+  env.lost = (env.lost or 0) + 1
+  fail(message, 'lease lost: its consumer died, stalled or overran the timeout', env.lost == 1 and 0 or nil)
+  count('reclaimed')
+end
+
+-- Takes back messages whose leases ran out. Returns true if there may be more.
+local function reclaim()
+  if pending() == 0 then return false end
+  local cursor, steps, bytes = call('HGET', META, 'reclaim_from') or '0-0', 0, 0
+  repeat
+    -- Small pages, since XAUTOCLAIM bounds their count but not their bytes.
+    local page = call('XAUTOCLAIM', STREAM, GROUP, RECLAIMER, settings.lease, cursor, 'COUNT', 8)
+    for _, found in ipairs(page[2]) do
+      local message = from_entry(found)
+      recover(message)
+      bytes = bytes + #message.body
+    end
+    if page[3] and #page[3] > 0 then note_deleted(#page[3]) end
+    cursor, steps = page[1], steps + 1
+  until cursor == '0-0' or steps == 25 or bytes >= MAX_BYTES
+  call('HSET', META, 'reclaim_from', cursor)
+  return cursor ~= '0-0'
+end
+
+-- A live consumer that is removed comes back with its next delivery.
+local function remove_idle_consumers()
+  for _, fields in ipairs(call('XINFO', 'CONSUMERS', STREAM, GROUP)) do
+    local consumer = {}
+    for i = 1, #fields, 2 do consumer[fields[i]] = fields[i + 1] end
+    if consumer.pending == 0 and (consumer.name == RECLAIMER or (consumer.idle or 0) > 3 * settings.lease) then
+      call('XGROUP', 'DELCONSUMER', STREAM, GROUP, consumer.name)
+    end
+  end
+end

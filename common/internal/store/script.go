@@ -1,0 +1,102 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"embed"
+	"io/fs"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed lua
+var luaFiles embed.FS
+
+// anyRevision is passed to scripts that act the same whatever the caller knows of the settings.
+const anyRevision = ""
+
+type script struct {
+	source string
+	hash   string
+}
+
+// newScript joins the prelude, the helpers in the folder of the script's name, and the script.
+func newScript(name string) script {
+	var source strings.Builder
+	for _, pattern := range []string{"lua/prelude/*.lua", "lua/" + name + "/*.lua", "lua/" + name + ".lua"} {
+		for _, path := range must(fs.Glob(luaFiles, pattern)) {
+			source.Write(must(luaFiles.ReadFile(path)))
+		}
+	}
+	return script{source: source.String(), hash: redis.NewScript(source.String()).Hash()}
+}
+
+// must is for calls that only a bug in this package can make fail.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// run calls a script on the shard. The command's error is classified.
+func (s *Shard) run(ctx context.Context, script script, revision string, args ...any) *redis.Cmd {
+	words := make([]any, 0, 4+len(s.keys)+len(args))
+	words = append(words, "evalsha", script.hash, len(s.keys))
+	words = append(append(append(words, s.keys...), revision), args...)
+	cmd := s.store.eval(ctx, words)
+	if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+		words[0], words[1] = "eval", script.source
+		cmd = s.store.eval(ctx, words)
+	}
+	cmd.SetErr(classify(cmd.Err()))
+	return cmd
+}
+
+func (s *Store) eval(ctx context.Context, words []any) *redis.Cmd {
+	cmd := redis.NewCmd(ctx, words...)
+	cmd.SetFirstKeyPos(3)
+	_ = s.rdb.Process(ctx, cmd) // The error stays in cmd.
+	return cmd
+}
+
+// runOnce calls a script that is wrapped in the prelude's once, which keeps go-redis from doing
+// the work twice when it repeats a command whose reply was lost.
+func (s *Shard) runOnce(ctx context.Context, script script, args ...any) (string, error) {
+	caller := s.store.callers.take()
+	defer s.store.callers.put(caller)
+	caller.calls++
+	return s.run(ctx, script, s.revision, append([]any{caller.name, caller.calls}, args...)...).Text()
+}
+
+// A caller makes one call at a time, so Redis need keep only its last reply.
+type caller struct {
+	name  string
+	calls int64
+}
+
+// callerPool reuses callers, so that replies kept grow with the concurrency and not with the calls.
+type callerPool struct {
+	mu   sync.Mutex
+	idle []*caller
+}
+
+func (p *callerPool) take() *caller {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		return &caller{name: rand.Text()}
+	}
+	c := p.idle[last]
+	p.idle = p.idle[:last]
+	return c
+}
+
+func (p *callerPool) put(c *caller) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, c)
+}

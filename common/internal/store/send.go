@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"strings"
+)
+
+var sendScript = newScript("send")
+
+// Outgoing is a message to send. Its envelope has a nonce, and a due time if that is fixed.
+type Outgoing struct {
+	Envelope Envelope
+	Options  SendOptions
+	Body     []byte
+}
+
+// SendOptions bear on the send alone, and are not stored.
+type SendOptions struct {
+	Delay   int64 `json:"delay,omitempty"`
+	Replace bool  `json:"replace,omitempty"`
+}
+
+// Size is about how many bytes the message adds to a call.
+func (o *Outgoing) Size() int {
+	size := len(o.Body) + len(o.Envelope.Key)
+	for name, value := range o.Envelope.Headers {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
+// plain messages cost a stream entry and nothing else.
+func (o *Outgoing) plain() bool {
+	return o.Envelope.Key == "" && o.Envelope.Due == 0 && o.Options.Delay == 0
+}
+
+// The outcomes of a send.
+const (
+	Created   = "created"
+	Duplicate = "duplicate"
+	Replaced  = "replaced"
+	Full      = "full"
+)
+
+// Sent is what came of sending one message. For a duplicate, it names the message already there.
+type Sent struct {
+	Outcome string
+	ID      string
+	Due     int64
+}
+
+// sendBatch stores at most MaxBatch messages, in order and atomically.
+func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
+	args := make([]any, 0, 3*len(messages))
+	for _, message := range messages {
+		var options any = ""
+		if !message.plain() {
+			options = must(json.Marshal(message.Options))
+		}
+		args = append(args, options, message.Envelope.encode(), message.Body)
+	}
+	reply, err := s.runOnce(ctx, sendScript, args...)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Sent, 0, len(messages))
+	for line := range strings.SplitSeq(reply, "\n") {
+		results = append(results, s.parseSent(line, messages[len(results)]))
+	}
+	return results, nil
+}
+
+func (s *Shard) parseSent(line string, message *Outgoing) Sent {
+	if line == Full {
+		return Sent{Outcome: Full}
+	}
+	if message.plain() {
+		return Sent{Outcome: Created, ID: s.messageID(line, message.Envelope.Nonce), Due: entryTime(line)}
+	}
+	outcome, rest, _ := strings.Cut(line, " ")
+	id, digits, _ := strings.Cut(rest, " ")
+	due, _ := strconv.ParseInt(digits, 10, 64)
+	return Sent{Outcome: outcome, ID: id, Due: due}
+}

@@ -1,0 +1,77 @@
+// Package store is the only code that knows how a queue lies in Redis: every key name, every
+// stored value and all Lua. docs/format.md describes the same from the outside.
+package store
+
+import (
+	"context"
+	"crypto/sha1" //nolint:gosec // Matches redis.sha1hex, which names entries and protects nothing.
+	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// The bounds on one call, which keep Redis responsive and stay under the limit of Lua's unpack.
+const (
+	MaxBatch      = 1000
+	MaxBatchBytes = 4 << 20
+)
+
+const group = "due"
+
+// shardKeys are the keys of a shard, in the order in which the prelude names them.
+var shardKeys = []string{"stream", "meta", "messages", "index", "timers", "dead", "sweep", "replies"}
+
+// Store is one namespace of one Redis.
+type Store struct {
+	rdb       redis.UniversalClient
+	namespace string
+	callers   callerPool
+	hints     hintHub
+	queues    sync.Map // name → *Queue, as last opened
+}
+
+// New returns the store of a namespace, without contacting Redis.
+func New(rdb redis.UniversalClient, namespace string, log *slog.Logger) *Store {
+	return &Store{rdb: rdb, namespace: namespace, hints: hintHub{rdb: rdb, log: log}}
+}
+
+// QueueNames lists the queues that have been used, in no order.
+func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
+	names, err := s.rdb.SMembers(ctx, s.registryKey()).Result()
+	return names, classify(err)
+}
+
+func (s *Store) registryKey() string { return s.namespace + ":queues" }
+
+// Shard is one part of a queue, as of one revision of the queue's settings.
+type Shard struct {
+	Queue string
+	Index int
+
+	store    *Store
+	revision string
+	stream   string
+	keys     []any // boxed once, as every call passes them
+	// foreignNonce ends the IDs of other clients' entries, so that they differ between queues.
+	foreignNonce string
+	lane         lane
+}
+
+func (s *Store) newShard(queue string, index int, revision string) *Shard {
+	prefix := fmt.Sprintf("%s:{%s:%d}:", s.namespace, queue, index)
+	shard := &Shard{Queue: queue, Index: index, store: s, revision: revision, stream: prefix + shardKeys[0]}
+	for _, key := range shardKeys {
+		shard.keys = append(shard.keys, prefix+key)
+	}
+	digest := sha1.Sum([]byte(shard.stream)) //nolint:gosec // See the import.
+	shard.foreignNonce = hex.EncodeToString(digest[:4])
+	return shard
+}
+
+func (s *Shard) messageID(entry, nonce string) string {
+	return strconv.Itoa(s.Index) + "-" + entry + "-" + nonce
+}

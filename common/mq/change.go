@@ -1,0 +1,116 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Ref names a message of a queue by exactly one of its key and its ID. A key names only the live
+// message that has it; an ID names a dead letter too.
+type Ref struct{ Queue, Key, ID string }
+
+func (r Ref) describe() string {
+	if r.Key != "" {
+		return fmt.Sprintf("key %q", r.Key)
+	}
+	return fmt.Sprintf("ID %.80q", r.ID)
+}
+
+func (r Ref) notFound(what string) error {
+	return errorf(ErrNotFound, "queue %q has no %s with %s", r.Queue, what, r.describe())
+}
+
+// withShard runs use on the shard where the message would be, unless no message can have its ID.
+func (c *Client) withShard(ctx context.Context, ref Ref, use func(*store.Shard, store.Ref) error) error {
+	if (ref.Key == "") == (ref.ID == "") {
+		return errorf(ErrInvalid, "name the message by exactly one of its key and its ID")
+	}
+	if err := checkLabel("key", ref.Key, maxKeyBytes); err != nil {
+		return err
+	}
+	return c.withQueue(ctx, ref.Queue, func(queue *store.Queue) error {
+		if ref.Key != "" {
+			return use(queue.ShardOfKey(ref.Key), store.Ref{Key: ref.Key})
+		}
+		index, _, ok := store.ParseID(ref.ID)
+		if !ok {
+			return ref.notFound("message")
+		}
+		// An index past the end may come of stale settings, which any shard will report.
+		return use(queue.Shards[index%len(queue.Shards)], store.Ref{ID: ref.ID})
+	})
+}
+
+// Get reads a message. It fails with [ErrNotFound] once that is handled, cancelled or replaced.
+func (c *Client) Get(ctx context.Context, ref Ref) (Info, error) {
+	var info Info
+	err := c.withShard(ctx, ref, func(shard *store.Shard, target store.Ref) error {
+		found, err := shard.Get(ctx, target)
+		switch {
+		case err != nil:
+			return err
+		case found.State == store.Absent && ref.Key != "":
+			return ref.notFound("live message")
+		case found.State == store.Absent:
+			return ref.notFound("message")
+		}
+		info = newInfo(ref.Queue, &found)
+		return nil
+	})
+	return info, err
+}
+
+// Change is the result of cancelling or rescheduling a message.
+type Change struct {
+	ID, Queue, Key string
+	// Was is the state in which the message was found.
+	Was State
+	// DueAt is the new due time or, after a cancel, the last.
+	DueAt time.Time
+}
+
+// Cancel removes a live message and frees its key, or fails with [ErrNotFound].
+//
+// If the message was [Running], its handler's context is cancelled, but the handler may have done
+// its work already. The message is not retried, and any replacement waiting behind it goes too.
+func (c *Client) Cancel(ctx context.Context, ref Ref) (Change, error) {
+	return c.change(ctx, ref, func(shard *store.Shard, target store.Ref) (store.Change, error) {
+		return shard.Cancel(ctx, target)
+	})
+}
+
+// Reschedule gives a scheduled or ready message a new due time. It fails with [ErrWrongState] if
+// the message is running, and with [ErrNotFound] if it is not live.
+func (c *Client) Reschedule(ctx context.Context, ref Ref, when When) (Change, error) {
+	delay, due, err := when.resolve()
+	if err != nil {
+		return Change{}, err
+	}
+	change, err := c.change(ctx, ref, func(shard *store.Shard, target store.Ref) (store.Change, error) {
+		return shard.Reschedule(ctx, target, delay, due)
+	})
+	if change.Was == Running {
+		return Change{}, errorf(ErrWrongState,
+			"the message with %s in queue %q is running, so it cannot be moved: cancel it, or send a replacement", ref.describe(), ref.Queue)
+	}
+	return change, err
+}
+
+func (c *Client) change(ctx context.Context, ref Ref, apply func(*store.Shard, store.Ref) (store.Change, error)) (Change, error) {
+	var change Change
+	err := c.withShard(ctx, ref, func(shard *store.Shard, target store.Ref) error {
+		applied, err := apply(shard, target)
+		if err != nil {
+			return err
+		}
+		if applied.State == store.Absent {
+			return ref.notFound("live message")
+		}
+		change = Change{ID: applied.ID, Queue: ref.Queue, Key: applied.Key, Was: State(applied.State), DueAt: instant(applied.Due)}
+		return nil
+	})
+	return change, err
+}

@@ -1,0 +1,106 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Config configures a [Client]. The zero value is ready to use.
+type Config struct {
+	// Namespace starts every Redis key, so that several pipelines can share one Redis.
+	// The default is "due".
+	Namespace string
+	// Logger gets failed attempts and Redis outages. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Client sends and changes messages. It is safe for concurrent use, and concurrent sends through one
+// Client share calls to Redis. It holds nothing that needs closing.
+type Client struct {
+	store  *store.Store
+	log    *slog.Logger
+	outage *retry.Outage
+
+	warnedOfEviction atomic.Bool
+
+	nextShard atomic.Uint32 // spreads messages without a key
+	// blockers has a slot for each consumer that may wait in a blocking read, of length block.
+	blockers chan struct{}
+	block    time.Duration
+}
+
+// New returns a client on rdb, which stays the caller's to close. It does not contact Redis.
+func New(rdb redis.UniversalClient, cfg Config) (*Client, error) {
+	if rdb == nil {
+		return nil, errorf(ErrInvalid, "the Redis client is nil")
+	}
+	namespace := cmp.Or(cfg.Namespace, "due")
+	if err := checkName("namespace", namespace, "-_.:"); err != nil {
+		return nil, err
+	}
+	log := cmp.Or(cfg.Logger, slog.Default())
+	c := &Client{store: store.New(rdb, namespace, log), log: log, outage: &retry.Outage{Log: log}}
+	c.nextShard.Store(rand.Uint32())
+	readers, block := c.store.BlockingBudget()
+	c.blockers, c.block = make(chan struct{}, readers), block
+	return c, nil
+}
+
+// Ping checks that Redis answers and is recent enough, and logs a warning if it may evict queues.
+func (c *Client) Ping(ctx context.Context) error {
+	server, err := c.store.Server(ctx)
+	if strings.HasPrefix(server.EvictionPolicy, "allkeys") && !c.warnedOfEviction.Swap(true) {
+		c.log.Warn("Redis may evict whole queues when it is full: set maxmemory-policy to noeviction",
+			"maxmemory_policy", server.EvictionPolicy)
+	}
+	return err
+}
+
+// awaitRedis waits for a Redis that is away. If ctx ends first, the error is nil.
+func (c *Client) awaitRedis(ctx context.Context) error {
+	for backoff := (retry.Backoff{}); ; {
+		err := c.Ping(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err == nil:
+			c.outage.Succeeded()
+			return nil
+		case !errors.Is(err, ErrUnavailable):
+			return err
+		}
+		c.outage.Failed("reach Redis", err)
+		_ = backoff.Wait(ctx) // The next turn sees that ctx has ended.
+	}
+}
+
+// withQueue runs use on a queue that must exist, and names the queue in errors from Redis.
+func (c *Client) withQueue(ctx context.Context, name string, use func(*store.Queue) error) error {
+	if err := checkQueueName(name); err != nil {
+		return err
+	}
+	return inQueue(name, c.store.WithQueue(ctx, name, store.Existing, use))
+}
+
+func inQueue(name string, err error) error {
+	var explained *kindError
+	switch {
+	case err == nil || errors.As(err, &explained):
+		return err
+	case errors.Is(err, store.ErrNoQueue):
+		return errorf(ErrNotFound, "there is no queue %q: a queue appears when it is first sent to, consumed or configured", name)
+	}
+	return fmt.Errorf("queue %q: %w", name, err)
+}

@@ -1,0 +1,99 @@
+package mq
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// Delivery is one attempt at a message. A literal will do to test a handler.
+type Delivery struct {
+	// ID is the same on every attempt, so it can make a handler idempotent.
+	ID               string
+	Queue, Key, Kind string
+	Body             []byte
+	Headers          map[string]string
+	// Attempt starts at 1.
+	Attempt int
+	// DueAt is when this attempt was due.
+	DueAt time.Time
+}
+
+// A Handler does the work of a message. Nil ends the message; an error or a panic spends an attempt,
+// and the message runs again after a backoff. [Permanent], [RetryAfter] and [Snooze] say otherwise.
+//
+// The context ends at the consumer's timeout, or for [ErrCancelled], [ErrLeaseLost] or [ErrShutdown].
+type Handler func(context.Context, *Delivery) error
+
+// Middleware wraps a handler.
+type Middleware func(Handler) Handler
+
+// JSON makes a handler that decodes the body for handle. A body that will not decode is [Rejected].
+func JSON[T any](handle func(context.Context, *Delivery, T) error) Handler {
+	return func(ctx context.Context, delivery *Delivery) error {
+		var value T
+		if err := json.Unmarshal(delivery.Body, &value); err != nil {
+			return Permanent(fmt.Errorf("the body is not JSON for %T: %w", value, err))
+		}
+		return handle(ctx, delivery, value)
+	}
+}
+
+// ByKind makes a handler that passes each message to the handler for its kind. A kind that has none
+// fails and is retried, since during a rollout a newer replica may know it.
+func ByKind(handlers map[string]Handler) Handler {
+	handlers = maps.Clone(handlers)
+	return func(ctx context.Context, delivery *Delivery) error {
+		handler := handlers[delivery.Kind]
+		if handler == nil {
+			return fmt.Errorf("there is no handler for kind %q", delivery.Kind)
+		}
+		return handler(ctx, delivery)
+	}
+}
+
+// PermanentError is what [Permanent] returns.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// Permanent marks an error that no retry can mend: the message becomes a dead letter at once.
+// Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &PermanentError{Err: err}
+}
+
+// RetryAfterError is what [RetryAfter] returns.
+type RetryAfterError struct {
+	Err   error
+	Delay time.Duration
+}
+
+func (e *RetryAfterError) Error() string { return e.Err.Error() }
+func (e *RetryAfterError) Unwrap() error { return e.Err }
+
+// RetryAfter marks an error with the delay to use in place of the backoff. It spends an attempt.
+// RetryAfter(nil, delay) is nil.
+func RetryAfter(err error, delay time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &RetryAfterError{Err: err, Delay: delay}
+}
+
+// SnoozeError is what [Snooze] returns.
+type SnoozeError struct{ Delay time.Duration }
+
+func (e *SnoozeError) Error() string { return fmt.Sprintf("snoozed for %v", e.Delay) }
+
+// Snooze has the message run again after a delay, without spending an attempt.
+func Snooze(delay time.Duration) error { return &SnoozeError{Delay: delay} }
+
+var errGoexit = errors.New("the handler called runtime.Goexit")

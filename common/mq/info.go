@@ -1,0 +1,70 @@
+package mq
+
+import (
+	"time"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// State is where a message stands.
+type State string
+
+const (
+	// Scheduled messages wait for their due time, or for the attempt of the message they replace.
+	Scheduled State = "scheduled"
+	// Ready messages wait for a consumer.
+	Ready State = "ready"
+	// Running messages are held by a consumer.
+	Running State = "running"
+	// Dead messages will not run unless they are redriven.
+	Dead State = "dead"
+)
+
+// Reason is why a message died.
+type Reason string
+
+const (
+	// OutOfAttempts means that every attempt failed.
+	OutOfAttempts Reason = "out_of_attempts"
+	// Rejected means that the handler returned a [Permanent] error.
+	Rejected = Reason(store.Rejected)
+	// Malformed means that another client wrote an entry which is no message.
+	Malformed = Reason(store.Malformed)
+	// Oversized means that another client wrote an entry which is past a limit.
+	Oversized = Reason(store.Oversized)
+)
+
+// Info is a stored message.
+type Info struct {
+	ID, Queue, Key, Kind string
+	State                State
+	Body                 []byte
+	Headers              map[string]string
+	// Attempt is the attempt that is running or comes next or, for a dead letter, the last one made.
+	Attempt       int
+	SentAt, DueAt time.Time
+	// LastError is the error of the latest attempt that failed.
+	LastError string
+
+	// Consumer holds the message, and Successor is the ID of its replacement, if it is running.
+	Consumer, Successor string
+
+	// Reason and DiedAt are set if it is dead.
+	Reason Reason
+	DiedAt time.Time
+}
+
+func newInfo(queue string, found *store.Found) Info {
+	_, sent, _ := store.ParseID(found.ID)
+	info := Info{
+		ID: found.ID, Queue: queue, Key: found.Key, Kind: found.Kind, State: State(found.State),
+		Body: found.Body, Headers: found.Headers, Attempt: found.Spent + 1,
+		SentAt: instant(sent), DueAt: instant(found.Due), LastError: found.Error,
+		Consumer: found.Consumer, Successor: found.Successor,
+		Reason: Reason(found.Reason), DiedAt: instant(found.Died),
+	}
+	if info.State == Dead {
+		info.Attempt = found.Spent
+	}
+	return info
+}

@@ -1,0 +1,165 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Inspector reads queues, and mends them.
+type Inspector struct{ client *Client }
+
+// NewInspector returns an inspector on the client's namespace.
+func NewInspector(client *Client) *Inspector { return &Inspector{client: client} }
+
+// QueueStats is a snapshot of one queue, summed over its shards.
+type QueueStats struct {
+	Queue                           string
+	Scheduled, Ready, Running, Dead int64
+	Totals                          Totals
+	Config                          QueueConfig
+}
+
+// Totals count what has happened in a queue since it was made.
+type Totals struct {
+	// Sent leaves out duplicates, and entries that other clients wrote.
+	Sent, Handled, Died, Cancelled, Replaced int64
+	// Failed counts attempts, and Reclaimed those of them that lost their lease.
+	Failed, Reclaimed int64
+	// Trimmed counts running messages that another client deleted from the stream.
+	Trimmed int64
+}
+
+// Stats describes the named queues or, given none, all of them in order of name.
+func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, error) {
+	all := len(queues) == 0
+	if all {
+		var err error
+		if queues, err = i.client.store.QueueNames(ctx); err != nil {
+			return nil, err
+		}
+		slices.Sort(queues)
+	}
+	list := make([]QueueStats, 0, len(queues))
+	for _, name := range queues {
+		err := i.client.withQueue(ctx, name, func(queue *store.Queue) error {
+			var n store.Counts
+			for _, shard := range queue.Shards {
+				if err := shard.AddCounts(ctx, &n); err != nil {
+					return err
+				}
+			}
+			list = append(list, QueueStats{
+				Queue: name, Scheduled: n.Scheduled, Ready: n.Ready, Running: n.Running, Dead: n.Dead,
+				Totals: Totals{
+					Sent: n.Sent, Handled: n.Handled, Died: n.Died, Cancelled: n.Cancelled, Replaced: n.Replaced,
+					Failed: n.Failed, Reclaimed: n.Reclaimed, Trimmed: n.Trimmed,
+				},
+				Config: newQueueConfig(queue.Settings),
+			})
+			return nil
+		})
+		if err != nil && (!all || !errors.Is(err, ErrNotFound)) {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// Filter chooses messages of one queue.
+type Filter struct {
+	Queue string
+	// State is required by List. Redrive takes only dead letters.
+	State State
+	// Redrive needs exactly one of ID and All, so that a forgotten ID cannot mean every message.
+	ID  string
+	All bool
+
+	// Limit is the most messages on a page. The default is 100.
+	Limit int
+	// Cursor is the Next of the page before, or empty for the first.
+	Cursor string
+}
+
+// Page is a part of a listing. It may be short, or even empty, before the end.
+type Page struct {
+	Messages []Info
+	// Next is the cursor of the following page, or empty at the end.
+	Next string
+}
+
+// List reads a page of the messages in one state: shard by shard, and within a shard in the order in
+// which they are due, became ready or died. A message that stays put throughout is listed once.
+func (i *Inspector) List(ctx context.Context, filter Filter) (Page, error) {
+	if !slices.Contains([]State{Scheduled, Ready, Running, Dead}, filter.State) {
+		return Page{}, errorf(ErrInvalid, "the state is %q, and must be scheduled, ready, running or dead", filter.State)
+	}
+	if filter.Limit < 0 {
+		return Page{}, errorf(ErrInvalid, "the limit is negative (%d)", filter.Limit)
+	}
+	if filter.ID != "" {
+		return i.listOne(ctx, filter)
+	}
+	index, position, err := parseCursor(filter.Cursor, filter.State)
+	if err != nil {
+		return Page{}, err
+	}
+	var page Page
+	err = i.client.withQueue(ctx, filter.Queue, func(queue *store.Queue) error {
+		for ; index < len(queue.Shards) && len(page.Messages) == 0; index, position = index+1, "" {
+			found, next, err := queue.Shards[index].List(ctx, string(filter.State), cmp.Or(filter.Limit, 100), position)
+			if err != nil {
+				return err
+			}
+			for n := range found {
+				page.Messages = append(page.Messages, newInfo(filter.Queue, &found[n]))
+			}
+			if next != "" {
+				page.Next = formatCursor(index, filter.State, next)
+				return nil
+			}
+		}
+		if index < len(queue.Shards) {
+			page.Next = formatCursor(index, filter.State, "")
+		}
+		return nil
+	})
+	return page, err
+}
+
+func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
+	ref := Ref{Queue: filter.Queue, ID: filter.ID}
+	info, err := i.client.Get(ctx, ref)
+	if err != nil {
+		return Page{}, err
+	}
+	if info.State != filter.State {
+		return Page{}, errorf(ErrWrongState, "the message with %s in queue %q is %s, not %s", ref.describe(), ref.Queue, info.State, filter.State)
+	}
+	return Page{Messages: []Info{info}}, nil
+}
+
+var cursorForm = regexp.MustCompile(`^(\d{1,3}) (\w+) (|\d+-\d+|[\w.+]+ .*)$`)
+
+func formatCursor(shard int, state State, position string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(shard) + " " + string(state) + " " + position))
+}
+
+func parseCursor(cursor string, state State) (shard int, position string, err error) {
+	if cursor == "" {
+		return 0, "", nil
+	}
+	text, _ := base64.RawURLEncoding.DecodeString(cursor)
+	parts := cursorForm.FindStringSubmatch(string(text))
+	if parts == nil || parts[2] != string(state) {
+		return 0, "", errorf(ErrInvalid, "the cursor is not from a listing of %s messages", state)
+	}
+	shard, err = strconv.Atoi(parts[1])
+	return shard, parts[3], err
+}

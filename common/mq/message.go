@@ -1,0 +1,121 @@
+package mq
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Message is a message to send. Only Queue is required.
+type Message struct {
+	Queue string
+	// Kind is a label to dispatch and filter on, such as "order.close".
+	Kind string
+	// Key is the sender's name for the message, such as "order-42". No two live messages of a queue
+	// have the same key; finishing or dying frees it.
+	Key     string
+	Body    []byte
+	Headers map[string]string
+
+	// When is when the message is due. The zero value is now.
+	When When
+	// OnConflict says what to do if a live message has the key.
+	OnConflict Conflict
+	// DedupeFor keeps the key taken for this long after the message is handled. A send with
+	// [Replace] takes it all the same.
+	DedupeFor time.Duration
+	// Retry overrides the queue's policy, in the fields that it sets.
+	Retry RetryPolicy
+	// NoWait makes a send to a full queue fail with [ErrFull] rather than wait for room.
+	NoWait bool
+}
+
+// Conflict says which of two messages with one key survives.
+type Conflict int
+
+const (
+	// Keep leaves the live message alone. The outcome of the send is [Duplicate].
+	Keep Conflict = iota
+	// Replace removes the live message. If that is running, its attempt goes on, and the new message
+	// runs afterwards in place of its retries.
+	Replace
+)
+
+// RetryPolicy says how often and how soon a message that fails is tried again.
+type RetryPolicy struct {
+	// MaxAttempts counts the first attempt too. A queue's default is 20.
+	MaxAttempts int
+	// The wait doubles with each attempt from BackoffMin to BackoffMax, with jitter that stays
+	// between them. A queue's defaults are 1 second and 1 hour.
+	BackoffMin, BackoffMax time.Duration
+}
+
+func (p RetryPolicy) check() error {
+	if p.MaxAttempts < 0 || p.MaxAttempts > maxAttempts {
+		return errorf(ErrInvalid, "the number of attempts is %d, and must be from 1 to %d", p.MaxAttempts, maxAttempts)
+	}
+	if p.BackoffMax > 0 && p.BackoffMin > p.BackoffMax {
+		return errorf(ErrInvalid, "the shortest backoff (%v) is longer than the longest (%v)", p.BackoffMin, p.BackoffMax)
+	}
+	return cmp.Or(checkDuration("shortest backoff", p.BackoffMin), checkDuration("longest backoff", p.BackoffMax))
+}
+
+// When is a due time. The zero value is now.
+type When struct {
+	delay time.Duration
+	at    time.Time
+	fixed bool
+}
+
+// After is a delay, counted by Redis's clock from when the message arrives. If negative, it is now.
+func After(delay time.Duration) When { return When{delay: max(delay, 0)} }
+
+// At is a time by Redis's clock. A message whose time has passed is ready at once.
+func At(t time.Time) When { return When{at: t, fixed: true} }
+
+// resolve returns the delay or else the time, in milliseconds.
+func (w When) resolve() (delay, due int64, err error) {
+	switch {
+	case !w.fixed:
+		return millis(w.delay), 0, checkDuration("delay", w.delay)
+	case !w.at.After(time.Unix(0, 0)):
+		return 0, 0, errorf(ErrInvalid, "the due time %s is not after 1970", w.at.Format(time.RFC3339))
+	case time.Until(w.at) > maxDelay:
+		return 0, 0, errorf(ErrInvalid, "the due time %s is past the limit of 100 years from now", w.at.Format(time.RFC3339))
+	}
+	return 0, w.at.Add(time.Millisecond - 1).UnixMilli(), nil
+}
+
+// prepare checks all but the size of the body, whose limit is the queue's.
+func (m *Message) prepare(out *store.Outgoing) error {
+	delay, due, err := m.When.resolve()
+	if err = cmp.Or(
+		err,
+		checkQueueName(m.Queue),
+		checkLabel("key", m.Key, maxKeyBytes),
+		checkLabel("kind", m.Kind, maxKindBytes),
+		checkHeaders(m.Headers),
+		checkDuration("time to deduplicate for", m.DedupeFor),
+		m.Retry.check(),
+	); err != nil {
+		return err
+	}
+	switch {
+	case m.OnConflict != Keep && m.OnConflict != Replace:
+		return errorf(ErrInvalid, "OnConflict is %d, and must be Keep or Replace", m.OnConflict)
+	case m.Key == "" && m.OnConflict == Replace:
+		return errorf(ErrInvalid, "a message needs a key in order to replace another")
+	case m.Key == "" && m.DedupeFor > 0:
+		return errorf(ErrInvalid, "a message needs a key in order to be deduplicated")
+	}
+	*out = store.Outgoing{
+		Envelope: store.Envelope{
+			Nonce: store.NewNonce(), Due: due, Key: m.Key, Kind: m.Kind, Headers: m.Headers, Dedupe: millis(m.DedupeFor),
+			MaxAttempts: m.Retry.MaxAttempts, BackoffMin: millis(m.Retry.BackoffMin), BackoffMax: millis(m.Retry.BackoffMax),
+		},
+		Options: store.SendOptions{Delay: delay, Replace: m.OnConflict == Replace},
+		Body:    m.Body,
+	}
+	return nil
+}

@@ -1,0 +1,231 @@
+package mq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Outcome is what a send did.
+type Outcome string
+
+const (
+	// Created means that the message was stored.
+	Created Outcome = store.Created
+	// Duplicate means that nothing was stored, as another message has the key.
+	Duplicate Outcome = store.Duplicate
+	// Replaced means that the message was stored in place of the one that had the key.
+	Replaced Outcome = store.Replaced
+)
+
+// Receipt is the result of sending one message.
+type Receipt struct {
+	// ID and DueAt are those of the message that now has the key, if the outcome is [Duplicate].
+	ID         string
+	Queue, Key string
+	Outcome    Outcome
+	DueAt      time.Time
+	// Err says why the message was not accepted, in which case there is no ID or Outcome.
+	Err error
+}
+
+// Send stores a message. If its queue is full, Send waits for room until ctx ends, unless the
+// message has NoWait. A duplicate is an outcome, not an error.
+func (c *Client) Send(ctx context.Context, message Message) (Receipt, error) {
+	receipts := make([]Receipt, 1)
+	c.sendWindow(ctx, []Message{message}, receipts)
+	return receipts[0], receipts[0].Err
+}
+
+// SendBatch sends messages in order, to any queues, and returns a receipt for each. It is not
+// atomic: if the error is not nil, it wraps the first failure, and the receipts tell which failed.
+func (c *Client) SendBatch(ctx context.Context, messages []Message) ([]Receipt, error) {
+	receipts := make([]Receipt, len(messages))
+	var first, outage error
+	failed := 0
+	for start := 0; start < len(messages); start += store.MaxBatch {
+		end := min(start+store.MaxBatch, len(messages))
+		if outage == nil {
+			c.sendWindow(ctx, messages[start:end], receipts[start:end])
+		}
+		for i := start; i < end; i++ {
+			if receipts[i].Outcome != "" {
+				continue
+			}
+			if receipts[i].Err == nil {
+				receipts[i] = Receipt{Queue: messages[i].Queue, Key: messages[i].Key, Err: outage}
+			}
+			if failed++; first == nil {
+				first = fmt.Errorf("message %d: %w", i, receipts[i].Err)
+			}
+			// Each further window would wait for the same timeouts.
+			if outage == nil && errors.Is(receipts[i].Err, ErrUnavailable) {
+				outage = fmt.Errorf("not sent, after an earlier failure: %w", receipts[i].Err)
+			}
+		}
+	}
+	if failed > 0 {
+		return receipts, fmt.Errorf("%d of %d messages failed; %w", failed, len(messages), first)
+	}
+	return receipts, nil
+}
+
+// A parcel is a message on its way. It is done once its receipt has an outcome or an error.
+type parcel struct {
+	store.Outgoing
+	noWait  bool
+	receipt *Receipt
+}
+
+func (p *parcel) done() bool { return p.receipt.Outcome != "" || p.receipt.Err != nil }
+
+// sendWindow fills in the receipts of at most store.MaxBatch messages.
+func (c *Client) sendWindow(ctx context.Context, messages []Message, receipts []Receipt) {
+	parcels := make([]parcel, len(messages))
+	waiting := make([]*parcel, 0, len(messages))
+	for i := range messages {
+		message, p := &messages[i], &parcels[i]
+		p.noWait, p.receipt = message.NoWait, &receipts[i]
+		*p.receipt = Receipt{Queue: message.Queue, Key: message.Key, Err: message.prepare(&p.Outgoing)}
+		if !p.done() {
+			waiting = append(waiting, p)
+		}
+	}
+
+	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
+	for full := false; len(waiting) > 0; full = true {
+		before := len(waiting)
+		for _, group := range groupByQueue(waiting) {
+			c.offer(ctx, group, full)
+		}
+		if waiting = slices.DeleteFunc(waiting, (*parcel).done); len(waiting) < before {
+			backoff.Reset()
+		}
+		if len(waiting) > 0 {
+			_ = backoff.Wait(ctx) // The next offer sees that ctx has ended.
+		}
+	}
+}
+
+// groupByQueue keeps the order within each queue.
+func groupByQueue(parcels []*parcel) [][]*parcel {
+	first := parcels[0].receipt.Queue
+	if !slices.ContainsFunc(parcels, func(p *parcel) bool { return p.receipt.Queue != first }) {
+		return [][]*parcel{parcels}
+	}
+	var groups [][]*parcel
+	positions := map[string]int{}
+	for _, p := range parcels {
+		position, seen := positions[p.receipt.Queue]
+		if !seen {
+			position, groups = len(groups), append(groups, nil)
+			positions[p.receipt.Queue] = position
+		}
+		groups[position] = append(groups[position], p)
+	}
+	return groups
+}
+
+// offer tries once to store parcels of one queue. Those that are left wait for room.
+func (c *Client) offer(ctx context.Context, parcels []*parcel, wasFull bool) {
+	name, capacity := parcels[0].receipt.Queue, 0
+	err := c.store.WithQueue(ctx, name, store.Create, func(queue *store.Queue) error {
+		capacity = queue.Settings.Capacity
+		if err := c.refuseOversized(ctx, queue, parcels); err != nil {
+			return err
+		}
+		return c.spread(ctx, queue, parcels)
+	})
+	for _, p := range parcels {
+		switch {
+		case p.done():
+		case err != nil && wasFull && err == ctx.Err(): //nolint:errorlint // If wrapped, it may be stored.
+			p.receipt.Err = errorf(ErrFull, "%w while waiting for room: %w", err, errFull(name, capacity))
+		case err != nil:
+			p.receipt.Err = inQueue(name, err)
+		case p.noWait:
+			p.receipt.Err = errFull(name, capacity)
+		}
+	}
+}
+
+func errFull(queue string, capacity int) error {
+	return errorf(ErrFull, "queue %q is full (capacity %d): raise it with duectl set --capacity, or add consumers", queue, capacity)
+}
+
+// refuseOversized first makes sure that the limit it knows has not been raised.
+func (c *Client) refuseOversized(ctx context.Context, queue *store.Queue, parcels []*parcel) error {
+	confirmed := false
+	for _, p := range parcels {
+		tooLarge := checkBody(queue.Name, p.Body, queue.Settings.MaxBody)
+		if tooLarge == nil || p.done() {
+			continue
+		}
+		if !confirmed {
+			current, err := c.store.Open(ctx, queue.Name, store.Create)
+			if err != nil {
+				return err
+			}
+			if confirmed = current == queue; !confirmed {
+				return store.ErrStale
+			}
+		}
+		p.receipt.Err = tooLarge
+	}
+	return nil
+}
+
+// spread sends each parcel to the shard of its key. One without a key may go to any shard, and so
+// tries each in turn while they are full.
+func (c *Client) spread(ctx context.Context, queue *store.Queue, parcels []*parcel) error {
+	shards := len(queue.Shards)
+	if shards == 1 {
+		return deliver(ctx, queue.Shards[0], parcels)
+	}
+	start := int(c.nextShard.Add(1) % math.MaxInt16)
+	for turn := range shards {
+		byShard := make([][]*parcel, shards)
+		for i, p := range parcels {
+			index := (start + turn + i) % shards
+			if key := p.Envelope.Key; key != "" {
+				index = queue.ShardOfKey(key).Index
+			}
+			if !p.done() && (turn == 0 || p.Envelope.Key == "") {
+				byShard[index] = append(byShard[index], p)
+			}
+		}
+		if !slices.ContainsFunc(byShard, func(group []*parcel) bool { return group != nil }) {
+			break
+		}
+		for index, group := range byShard {
+			if err := deliver(ctx, queue.Shards[index], group); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// deliver sends the parcels that are not done yet to one shard, and fills in their receipts.
+func deliver(ctx context.Context, shard *store.Shard, parcels []*parcel) error {
+	if slices.ContainsFunc(parcels, (*parcel).done) {
+		parcels = slices.DeleteFunc(slices.Clone(parcels), (*parcel).done)
+	}
+	messages := make([]*store.Outgoing, len(parcels))
+	for i, p := range parcels {
+		messages[i] = &p.Outgoing
+	}
+	results, err := shard.Send(ctx, messages)
+	for i, sent := range results {
+		if receipt := parcels[i].receipt; sent.Outcome != store.Full {
+			receipt.ID, receipt.Outcome, receipt.DueAt = sent.ID, Outcome(sent.Outcome), instant(sent.Due)
+		}
+	}
+	return err
+}

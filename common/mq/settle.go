@@ -1,0 +1,121 @@
+package mq
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// queueResult has a task's result settled, unless it has one already. Results that arrive while one
+// batch is on its way to Redis make up the next.
+func (s *source) queueResult(t *task, result store.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.finished {
+		return
+	}
+	t.finished, t.result = true, result
+	s.finished = append(s.finished, t)
+	if !s.settling {
+		s.settling = true
+		go s.settleAll()
+	}
+}
+
+// backedUp stops reading while Redis is not taking results, which bounds what a crash repeats.
+func (s *source) backedUp() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.finished) >= 2*s.config.Concurrency
+}
+
+func (s *source) settleAll() {
+	defer signal(s.wake)
+	var batch []*task
+	for {
+		runtime.Gosched() // Handlers that are about to finish make the batch larger.
+		if batch = s.nextBatch(batch); batch == nil {
+			return
+		}
+		signal(s.wake)
+		s.settle(batch)
+	}
+}
+
+// nextBatch lets go of the last batch and takes another, or returns nil if there is none.
+func (s *source) nextBatch(last []*task) []*task {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range last {
+		if s.holds(t) {
+			delete(s.held, t.entry.EntryID)
+		}
+	}
+	count, _ := store.Fit(s.finished, func(t *task) int { return t.result.Size() })
+	if count == 0 {
+		s.settling, s.finished = false, nil
+		return nil
+	}
+	batch := slices.Clip(s.finished[:count])
+	s.finished = s.finished[count:]
+	return batch
+}
+
+func (s *source) holds(t *task) bool { return s.held[t.entry.EntryID] == t }
+
+// settle waits for a Redis that is away, since the leases are still renewed and the work is done.
+func (s *source) settle(batch []*task) {
+	var backoff retry.Backoff
+	for {
+		results := s.resultsOf(batch)
+		if len(results) == 0 {
+			return
+		}
+		err := s.shard.Settle(s.background, s.name, results)
+		if err == nil {
+			s.logResults(batch)
+			return
+		}
+		s.client.outage.Failed("settle messages in queue "+s.shard.Queue, err)
+		// After any other error the leases run out, and the messages run again.
+		if !errors.Is(err, ErrUnavailable) || backoff.Wait(s.background) != nil {
+			return
+		}
+	}
+}
+
+func (s *source) resultsOf(batch []*task) []*store.Result {
+	results := make([]*store.Result, 0, len(batch))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range batch {
+		if t.result.Lost = !s.holds(t); !t.result.Lost {
+			results = append(results, &t.result)
+		}
+	}
+	return results
+}
+
+func (s *source) logResults(batch []*task) {
+	for _, t := range batch {
+		var event string
+		switch result := &t.result; {
+		case result.Lost && errors.Is(context.Cause(t.ctx), ErrCancelled):
+			continue
+		case result.Lost:
+			event = "result ignored: the message was cancelled or its lease was lost"
+		case result.Died:
+			event = "message died"
+		case result.Verdict == store.Failed:
+			event = "attempt failed"
+		default:
+			continue
+		}
+		entry := t.entry
+		s.client.log.Warn(event, "queue", s.shard.Queue, "id", entry.ID, "key", entry.Key, "attempt", entry.Spent+1, "error", t.result.Error)
+	}
+}

@@ -1,0 +1,192 @@
+package mq
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// A source is one shard as a session reads it, and the entries that the session holds there. Each
+// renews and settles on its own, so a cluster node that is down holds up no other.
+type source struct {
+	*session
+	shard *store.Shard
+
+	hinted atomic.Bool // it may have something ready
+	// Only the fetcher uses these.
+	readAt  time.Time
+	backoff retry.Backoff
+	suspect bool // a read failed, and may have left entries pending that were never seen
+
+	mu             sync.Mutex
+	held           map[string]*task // by entry id, from the read until they are settled
+	cancelledEarly []string         // entry ids whose hint overtook the read's reply
+	finished       []*task
+	settling       bool
+	lease          time.Duration
+	renewal        *time.Timer // nil while nothing is held
+}
+
+func newSource(s *session, shard *store.Shard) *source {
+	return &source{session: s, shard: shard, held: map[string]*task{}}
+}
+
+func (s *source) read(ctx context.Context, count int, block time.Duration) ([]store.Entry, error) {
+	if err := s.returnUnseen(ctx); err != nil {
+		return nil, err
+	}
+	entries, err := s.shard.Read(ctx, s.name, count, block)
+	s.suspect = err != nil
+	return entries, err
+}
+
+// returnUnseen hands back what a failed read left pending, which would else cost it an attempt.
+func (s *source) returnUnseen(ctx context.Context) error {
+	if !s.suspect {
+		return nil
+	}
+	s.mu.Lock()
+	limit := len(s.held) + store.MaxBatch
+	s.mu.Unlock()
+	ids, err := s.shard.Held(ctx, s.name, limit)
+	if err != nil {
+		return err
+	}
+	var results []*store.Result
+	s.mu.Lock()
+	for _, id := range ids {
+		if s.held[id] == nil {
+			results = append(results, &store.Result{Entry: &store.Entry{EntryID: id}, Verdict: store.Returned})
+		}
+	}
+	s.mu.Unlock()
+	for batch := range slices.Chunk(results, 100) {
+		if err := s.shard.Settle(ctx, s.name, batch); err != nil {
+			return err
+		}
+	}
+	s.suspect = false
+	return nil
+}
+
+// hold makes a task of each entry that was read, and keeps its lease from now on.
+func (s *source) hold(entries []store.Entry) []*task {
+	tasks := newTasks(s, entries)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range tasks {
+		id := t.entry.EntryID
+		// After a failover Redis can give out an entry id again. The earlier task must not settle it.
+		if earlier := s.held[id]; earlier != nil {
+			earlier.cancel(ErrLeaseLost)
+		}
+		s.held[id] = t
+		if slices.Contains(s.cancelledEarly, id) {
+			t.cancel(ErrCancelled)
+		}
+	}
+	s.cancelledEarly = nil
+	if s.renewal == nil && len(s.held) > 0 {
+		s.renewal = time.AfterFunc(s.lease/3, s.renew)
+	}
+	return tasks
+}
+
+func (s *source) cancel(entry string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.held[entry]; t != nil {
+		t.cancel(ErrCancelled)
+	} else {
+		s.cancelledEarly = append(s.cancelledEarly, entry)
+	}
+}
+
+func (s *source) setLease(lease time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if lease < s.lease && s.renewal != nil && s.renewal.Stop() {
+		s.renewal.Reset(0)
+	}
+	s.lease = lease
+}
+
+// renew runs three times a lease while anything is held. It skips handlers that have overrun their
+// timeout, so that the reaper takes their messages back.
+func (s *source) renew() {
+	s.mu.Lock()
+	tasks, ids := map[string]*task{}, make([]string, 0, len(s.held))
+	for id, t := range s.held {
+		if t.finished || !t.timedOut() {
+			tasks[id], ids = t, append(ids, id)
+		}
+	}
+	s.mu.Unlock()
+
+	lost, err := s.shard.Renew(s.background, s.name, ids)
+	for _, id := range lost {
+		tasks[id].cancel(ErrLeaseLost)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case len(s.held) == 0 || s.background.Err() != nil:
+		s.renewal = nil
+	case err != nil:
+		s.client.outage.Failed("renew leases in queue "+s.shard.Queue, err)
+		s.renewal.Reset(s.lease / 10)
+	default:
+		s.renewal.Reset(s.lease / 3)
+	}
+}
+
+func (s *source) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.settling
+}
+
+func (s *source) unfinished() []*task {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var tasks []*task
+	for _, t := range s.held {
+		if !t.finished {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}
+
+func (s *source) interruptAll() {
+	for _, t := range s.unfinished() {
+		t.cancel(ErrShutdown)
+	}
+}
+
+// handBack returns the messages whose handlers will not stop, whatever those go on to do.
+func (s *source) handBack(ctx context.Context) {
+	for _, t := range s.unfinished() {
+		if t.timedOut() {
+			t.finish(store.Failed, t.timeoutError(context.DeadlineExceeded))
+		} else {
+			t.finish(store.Returned, nil)
+		}
+	}
+	_ = s.returnUnseen(ctx) // Failing that, their leases run out.
+}
+
+func (s *source) close(ctx context.Context) {
+	s.mu.Lock()
+	if s.renewal != nil {
+		s.renewal.Stop()
+	}
+	s.mu.Unlock()
+	_ = s.shard.Leave(ctx, s.name) // Failing that, the reaper removes the consumer.
+}

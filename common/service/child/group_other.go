@@ -1,0 +1,14 @@
+//go:build !unix
+
+package child
+
+import (
+	"os"
+	"os/exec"
+)
+
+// Without process groups or SIGTERM, a child can only be killed. That is enough for mqtest.
+
+func isolate(*exec.Cmd)                 {}
+func terminateGroup(leader *os.Process) { killGroup(leader) }
+func killGroup(leader *os.Process)      { _ = leader.Kill() }
