@@ -1,0 +1,107 @@
+// Bench measures duestream, asynq, BullMQ and raw stream commands on one Redis, in one run.
+// docs/performance.md gives the method and the current figures.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/service/redisserver"
+)
+
+var (
+	count        = flag.Int("count", 50_000, "messages in each throughput scenario")
+	rounds       = flag.Int("rounds", 3, "runs of each scenario, of which the median is shown")
+	onlySystems  = flag.String("systems", "", "run only the systems that match this `regexp`")
+	onlyScenario = flag.String("scenarios", "", "run only the scenarios that match this `regexp`")
+	profile      = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	victim       = flag.String("victim", "", "used by the crash scenario: `system,address` to take a message from and hang")
+)
+
+func main() {
+	flag.Parse()
+	log.SetFlags(0)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func run(ctx context.Context) error {
+	if name, addr, ok := strings.Cut(*victim, ","); ok {
+		return hang(ctx, name, addr)
+	}
+	systemFilter, systemErr := regexp.Compile(*onlySystems)
+	scenarioFilter, scenarioErr := regexp.Compile(*onlyScenario)
+	if err := errors.Join(systemErr, scenarioErr); err != nil {
+		return err
+	}
+	if *count < 1000 || *rounds < 1 {
+		return errors.New("-count must be at least 1000, and -rounds at least 1")
+	}
+
+	binary := cmp.Or(os.Getenv("DUESTREAM_TEST_REDIS_SERVER"), redisserver.Find())
+	if binary == "" {
+		return errors.New("there is no redis-server or valkey-server on PATH")
+	}
+	server, err := redisserver.Start(ctx, binary, os.TempDir(), 0)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr})
+	defer rdb.Close()
+
+	b := &bench{rdb: rdb, results: results{}}
+	var absent []string
+	for _, system := range allSystems(server.Addr) {
+		if !systemFilter.MatchString(system.name()) {
+			continue
+		}
+		if installable, ok := system.(interface{ install(context.Context) error }); ok {
+			if err := installable.install(ctx); err != nil {
+				absent = append(absent, fmt.Sprintf("%s is absent: %v", system.name(), err))
+				continue
+			}
+		}
+		b.systems = append(b.systems, system)
+	}
+
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	chosen := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !scenarioFilter.MatchString(s.name) })
+	if err := b.runAll(ctx, chosen); err != nil {
+		return err
+	}
+	if scenarioFilter.MatchString("crash") {
+		if err := b.crash(ctx); err != nil {
+			return err
+		}
+	}
+	b.report(ctx, os.Stdout, absent)
+	return nil
+}

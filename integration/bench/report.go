@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// A row is one line of the report.
+type row struct {
+	work   string
+	format func(float64) string
+	// Exactly one target is set: a ratio to the better peer, or a bound on the figure itself.
+	atLeastTimes, atMostTimes float64
+	atMost                    *float64
+}
+
+func rate(perSecond float64) string { return fmt.Sprintf("%.1fk/s", perSecond/1000) }
+
+func unit(format string) func(float64) string {
+	return func(value float64) string { return fmt.Sprintf(format, value) }
+}
+
+var (
+	drain100     = &row{work: "drain, 100 handlers", format: rate, atLeastTimes: 8}
+	drain10      = &row{work: "drain, 10 handlers", format: rate, atLeastTimes: 3}
+	sendOne      = &row{work: "send, 1 caller", format: rate, atLeastTimes: 0.8}
+	sendMany     = &row{work: "send, 64 callers", format: rate, atLeastTimes: 3}
+	sendBatches  = &row{work: "send in batches", format: rate, atLeastTimes: 7}
+	backlogRate  = &row{work: "a backlog all due at once", format: rate, atLeastTimes: 6}
+	latenessP99  = &row{work: "p99 lateness, 1,000 timers/s", format: unit("%.1f ms"), atMostTimes: 0.05}
+	earlyTimers  = &row{work: "early timers of 10,000, worst round", format: unit("%.0f"), atMost: new(0.0)}
+	readyBytes   = &row{work: "Redis bytes per ready message", format: unit("%.0f"), atMostTimes: 0.25}
+	delayedBytes = &row{work: "Redis bytes per delayed message", format: unit("%.0f"), atMostTimes: 0.6}
+	recovery     = &row{work: "SIGKILL to rerun", format: unit("%.1f s"), atMost: new(12.0)}
+
+	rows = []*row{drain100, drain10, sendOne, sendMany, sendBatches, backlogRate, latenessP99, earlyTimers, readyBytes, delayedBytes, recovery}
+)
+
+// results are the values of each row, by system.
+type results map[*row]map[string][]float64
+
+func (r results) add(row *row, system string, value float64) {
+	if r[row] == nil {
+		r[row] = map[string][]float64{}
+	}
+	r[row][system] = append(r[row][system], value)
+}
+
+// figure is the median or, where the target is a bound, the worst.
+func (r results) figure(row *row, system string) (float64, bool) {
+	values := slices.Sorted(slices.Values(r[row][system]))
+	switch n := len(values); {
+	case n == 0:
+		return 0, false
+	case row.atMost != nil:
+		return values[n-1], true
+	default:
+		return (values[(n-1)/2] + values[n/2]) / 2, true
+	}
+}
+
+// judge returns duestream's ratio to the better peer, the target, and whether that is met.
+func (r results) judge(row *row) []string {
+	ours, measured := r.figure(row, duestream{}.name())
+	var peers []float64
+	for _, peer := range []system{asynqSystem{}, bullmq{}} {
+		if value, ok := r.figure(row, peer.name()); ok {
+			peers = append(peers, value)
+		}
+	}
+	verdict := map[bool]string{true: "met", false: "MISSED"}
+	switch {
+	case measured && row.atMost != nil:
+		return []string{"", "≤ " + row.format(*row.atMost), verdict[ours <= *row.atMost]}
+	case !measured || len(peers) == 0:
+		return []string{"", "", ""}
+	case row.atLeastTimes > 0:
+		ratio := ours / slices.Max(peers)
+		return []string{fmt.Sprintf("%.3gx", ratio), fmt.Sprintf("≥ %gx", row.atLeastTimes), verdict[ratio >= row.atLeastTimes]}
+	default:
+		ratio := ours / slices.Min(peers)
+		return []string{fmt.Sprintf("%.2gx", ratio), fmt.Sprintf("≤ %gx", row.atMostTimes), verdict[ratio <= row.atMostTimes]}
+	}
+}
+
+// report prints a Markdown table.
+func (b *bench) report(ctx context.Context, out io.Writer, absent []string) {
+	printRow := func(cells []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | ")) }
+	header := []string{"Work"}
+	for _, system := range b.systems {
+		header = append(header, system.name())
+	}
+	header = append(header, "To the better peer", "Target", "")
+	printRow(header)
+	printRow(slices.Repeat([]string{"---"}, len(header)))
+	for _, row := range rows {
+		if b.results[row] == nil {
+			continue
+		}
+		cells := []string{row.work}
+		for _, system := range b.systems {
+			cell := ""
+			if value, ok := b.results.figure(row, system.name()); ok {
+				cell = row.format(value)
+			}
+			cells = append(cells, cell)
+		}
+		printRow(append(cells, b.results.judge(row)...))
+	}
+	fmt.Fprintf(out, "\nMedians of %d rounds of %d messages; Redis %s, %s, %d cores.\n",
+		*rounds, *count, b.rdb.InfoMap(ctx, "server").Item("Server", "redis_version"), runtime.Version(), runtime.NumCPU())
+	for _, line := range absent {
+		fmt.Fprintln(out, line)
+	}
+}
