@@ -1,0 +1,15 @@
+// Duectl inspects and mends duestream queues, and runs a whole pipeline to try things on.
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/service/cliapp"
+)
+
+func main() {
+	cliapp.Main("duectl", "inspect and mend duestream queues",
+		upCommand(), statsCommand(), listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(), setCommand())
+}
+
+func queueFlag(target *string) cli.Flag { return cliapp.Text(target, "queue", "the `QUEUE`") }

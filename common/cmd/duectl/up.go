@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/cmd/duectl/internal/up"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/listen"
+)
+
+func upCommand() *cliapp.Command {
+	options := up.Options{Data: ".duestream"}
+	return &cliapp.Command{
+		Name: "up", Summary: "run a whole pipeline, to try things on", Usage: "[--listen ADDRESS] [--data FOLDER]",
+		Details: "It runs a producer, a reaper and a consumer that prints the messages of queue default, until Ctrl-C.\n" +
+			"Its Redis is --redis if that flag is given; else a private redis-server or valkey-server; else an\n" +
+			"embedded stand-in that saves nothing. It ignores the variables that name a Redis.",
+		Examples: []string{"duectl up", "duectl up --redis redis://127.0.0.1:6379 --listen 127.0.0.1:8080"},
+		Flags: []cli.Flag{
+			cliapp.Text(&options.Listen, "listen", "the `ADDRESS` of the HTTP intake (default: "+listen.IntakeAddress+", or a free port)"),
+			cliapp.Text(&options.Data, "data", "the `FOLDER` of the private Redis's files (default: "+options.Data+")"),
+		},
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			options.Namespace = env.Namespace
+			if env.IsSet("redis") {
+				if err := env.Connect(ctx); err != nil {
+					return err
+				}
+				options.Redis = &up.Redis{URL: env.RedisURL, Shown: env.Redis.String()}
+			}
+			return up.Run(ctx, options)
+		},
+	}
+}

@@ -1,0 +1,153 @@
+// Package cliapp gives every binary the same flags, help, signals, errors and exit codes.
+package cliapp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/render"
+)
+
+// Command is one subcommand of a binary.
+type Command struct {
+	Name, Summary string
+	// Usage is what follows the command's name in its synopsis.
+	Usage    string
+	Details  string
+	Examples []string
+	Flags    []cli.Flag
+	// Required names the flags that must be given, and OneOf the sets of which exactly one must.
+	Required []string
+	OneOf    [][]string
+	// MaxArgs is how many arguments it takes besides flags.
+	MaxArgs int
+	// Run's context ends at the first SIGINT or SIGTERM. A second one ends the process.
+	Run func(ctx context.Context, env *Env) error
+}
+
+// Main runs the command that the process's arguments name, and exits.
+func Main(name, summary string, commands ...*Command) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	err := run(ctx, name, summary, commands)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", name, render.Lines(err.Error()))
+	}
+	os.Exit(exitCode(err))
+}
+
+func run(ctx context.Context, name, summary string, commands []*Command) error {
+	env := &Env{}
+	defer env.close()
+	shared := env.flags()
+	app := &cli.App{
+		Name: name, HelpName: name, Usage: summary, UsageText: name + " COMMAND [options]", Flags: shared,
+		HideHelpCommand: true, DisableSliceFlagSeparator: true,
+		ExitErrHandler: func(*cli.Context, error) {}, // Main exits.
+		OnUsageError:   explainFlagError,
+		Action:         refuseUnknownCommand,
+	}
+	for _, command := range commands {
+		app.Commands = append(app.Commands, command.build(name, env, shared))
+	}
+	return app.RunContext(ctx, flagsAfterCommand(app, os.Args))
+}
+
+func (c *Command) build(binary string, env *Env, shared []cli.Flag) *cli.Command {
+	description := "Examples:\n  " + strings.Join(c.Examples, "\n  ")
+	if c.Details != "" {
+		description = c.Details + "\n\n" + description
+	}
+	return &cli.Command{
+		Name: c.Name, Usage: c.Summary, UsageText: strings.TrimSpace(binary + " " + c.Name + " " + c.Usage), Description: description,
+		Flags: slices.Concat(c.Flags, shared), HideHelpCommand: true, OnUsageError: explainFlagError,
+		Action: func(parsed *cli.Context) error {
+			env.parsed, env.Args = parsed, parsed.Args().Slice()
+			if len(env.Args) > c.MaxArgs {
+				return Usagef("%q is one argument too many: quote text that has spaces, or see %s --help", env.Args[c.MaxArgs], parsed.Command.HelpName)
+			}
+			for _, names := range slices.Concat(slices.Collect(slices.Chunk(c.Required, 1)), c.OneOf) {
+				if err := env.ExactlyOne(names...); err != nil {
+					return err
+				}
+			}
+			if err := env.open(); err != nil {
+				return err
+			}
+			return env.explain(c.Run(parsed.Context, env))
+		},
+	}
+}
+
+func refuseUnknownCommand(parsed *cli.Context) error {
+	names := make([]string, len(parsed.App.Commands))
+	for i, command := range parsed.App.Commands {
+		names[i] = command.Name
+	}
+	problem := "name a command"
+	if parsed.Args().Present() {
+		problem = fmt.Sprintf("there is no command %q", parsed.Args().First())
+	}
+	return Usagef("%s: the commands are %s; see %s --help", problem, strings.Join(names, ", "), parsed.App.Name)
+}
+
+var flagErrorWords = strings.NewReplacer(
+	"flag provided but not defined: -", "there is no option --",
+	"flag needs an argument: -", "a value must follow --",
+	" for flag -", " for --",
+)
+
+func explainFlagError(parsed *cli.Context, err error, _ bool) error {
+	return Usagef("%s; see %s --help", flagErrorWords.Replace(err.Error()), parsed.Command.HelpName)
+}
+
+// exitError is an error with the exit code that it calls for.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+const (
+	exitFailed     = 1
+	exitUsage      = 2
+	exitNotFound   = 3
+	exitWrongState = 4
+)
+
+// Usagef makes the error for bad usage or input.
+func Usagef(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), exitUsage}
+}
+
+// WrongStatef makes the error for what the state of a queue does not allow.
+func WrongStatef(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), exitWrongState}
+}
+
+func exitCode(err error) int {
+	exit, chosen := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		return 0
+	case chosen:
+		return exit.code
+	case errors.Is(err, mq.ErrInvalid):
+		return exitUsage
+	case errors.Is(err, mq.ErrNotFound):
+		return exitNotFound
+	case errors.Is(err, mq.ErrFull), errors.Is(err, mq.ErrWrongState):
+		return exitWrongState
+	}
+	return exitFailed
+}

@@ -1,0 +1,62 @@
+package listen
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/duestream/duestream/common/service/render"
+)
+
+// Guard admits the requests that carry the token. With no token it admits this machine's programs,
+// but not a web page that its browser has open: that shows in the Origin or the Host.
+func Guard(token string, next http.Handler) http.Handler {
+	want := sha256.Sum256([]byte(token))
+	origins := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		got := sha256.Sum256([]byte(strings.TrimSpace(given)))
+		switch {
+		case token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			WriteProblem(w, http.StatusUnauthorized, "send the token in the header Authorization: Bearer TOKEN")
+		case token == "" && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
+			WriteProblem(w, http.StatusForbidden, "without a token, the Host must be localhost or a loopback address")
+		case token == "" && origins.Check(r) != nil:
+			WriteProblem(w, http.StatusForbidden, "without a token, requests from other sites' pages are refused")
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// Problem is an error as RFC 9457 has it.
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+// NewProblem gives a problem the title of its status.
+func NewProblem(status int, detail string) Problem {
+	return Problem{Title: http.StatusText(status), Status: status, Detail: detail}
+}
+
+// WriteProblem answers with an error.
+func WriteProblem(w http.ResponseWriter, status int, detail string) {
+	write(w, status, "application/problem+json", NewProblem(status, detail))
+}
+
+// WriteJSON answers with a result.
+func WriteJSON(w http.ResponseWriter, status int, result any) {
+	write(w, status, "application/json", result)
+}
+
+func write(w http.ResponseWriter, status int, contentType string, value any) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = render.WriteJSON(w, value) // It fails only if the caller has gone.
+}

@@ -1,0 +1,61 @@
+// Package listen runs the binaries' HTTP servers, and decides who may call them.
+package listen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+// IntakeAddress is where the HTTP intake listens when nobody says.
+const IntakeAddress = "127.0.0.1:7380"
+
+// ErrExposed refuses to listen beyond this machine with nothing to keep strangers out.
+var ErrExposed = errors.New("an address other than loopback needs a token")
+
+// Open listens on host:port, which without a token has to be loopback.
+func Open(ctx context.Context, address, token string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not an address such as %s", address, IntakeAddress)
+	}
+	if token == "" && !isLoopback(host) {
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, ErrExposed)
+	}
+	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// shutdownGrace fits the 10 seconds that supervisord and Docker allow.
+const shutdownGrace = 8 * time.Second
+
+// Serve answers requests until ctx ends, and then lets those in progress finish.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		WriteTimeout:      90 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    128 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if err := server.Shutdown(grace); err != nil {
+		return server.Close()
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+// Package redisurl turns the URL of --redis into a client. No error of its repeats a password.
+package redisurl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Default is where a Redis is when nobody says.
+const Default = "redis://127.0.0.1:6379"
+
+// Target is a parsed URL.
+type Target struct {
+	shown   string
+	connect func() redis.UniversalClient
+}
+
+// String is the URL without its credentials and options.
+func (t Target) String() string { return t.shown }
+
+// Connect returns a client, which dials when it is first used.
+func (t Target) Connect() redis.UniversalClient { return t.connect() }
+
+// A daemon retries by itself and a command should fail fast, so go-redis need not try for long.
+const (
+	dialTimeout  = 2 * time.Second
+	dialAttempts = 1
+)
+
+var errEncoding = errors.New("it is not a valid URL: percent-encode any of / ? # % and spaces in a password")
+
+// Parse reads redis://, rediss://, unix://, redis+cluster://h1:p,h2:p and
+// redis+sentinel://h1:p,h2:p/master[/db], and the last two with rediss+.
+func Parse(text string) (Target, error) {
+	scheme, rest, ok := strings.Cut(strings.TrimSpace(text), "://")
+	if !ok {
+		return Target{}, errors.New("it must start with a scheme, as in " + Default)
+	}
+	scheme = strings.ToLower(scheme)
+	transport, topology, _ := strings.Cut(strings.Replace(scheme, "valkey", "redis", 1), "+")
+
+	// url.Parse cannot take a list of hosts, so they are cut out first.
+	end := strings.IndexAny(rest+"/", "/?#")
+	start := strings.LastIndexByte(rest[:end], '@') + 1
+	u, err := url.Parse("redis://" + rest[:start] + "host" + rest[end:])
+	// A later @ shows that a password was cut short, and that the hosts are part of it.
+	if err != nil || u.Fragment != "" || transport != "unix" && strings.Contains(u.EscapedPath()+firstKey(u.RawQuery), "@") {
+		return Target{}, errEncoding
+	}
+	u.Scheme = transport
+	target := Target{shown: scheme + "://" + rest[start:end] + u.Path}
+	if scheme == "unix" {
+		if start != end {
+			return Target{}, errors.New("a socket's path must be absolute, as in unix:///run/redis.sock")
+		}
+		u.Host = ""
+		target.connect, err = single(u)
+		return target, err
+	}
+
+	forms := map[string]func(*url.URL, []string) (func() redis.UniversalClient, error){"": oneHost, "cluster": cluster, "sentinel": sentinel}
+	if transport != "redis" && transport != "rediss" || forms[topology] == nil {
+		return Target{}, errors.New("its scheme must be redis, rediss, unix, redis+cluster, redis+sentinel, rediss+cluster or rediss+sentinel")
+	}
+	hosts, err := splitHosts(rest[start:end], map[bool]string{false: "6379", true: "26379"}[topology == "sentinel"])
+	if err != nil {
+		return Target{}, err
+	}
+	u.Host = hosts[0]
+	target.connect, err = forms[topology](u, hosts)
+	return target, err
+}
+
+func firstKey(query string) string {
+	key, _, _ := strings.Cut(query, "=")
+	return key
+}
+
+func splitHosts(list, defaultPort string) ([]string, error) {
+	var hosts []string
+	for text := range strings.SplitSeq(list, ",") {
+		u, err := url.Parse("//" + text)
+		if err != nil || u.Hostname() == "" {
+			return nil, errors.New("each host must be a name or an address, with an optional :port")
+		}
+		hosts = append(hosts, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)))
+	}
+	return hosts, nil
+}
+
+// explain passes on go-redis's complaint about a path or an option. Its URL has already parsed, so
+// it does not quote the whole.
+func explain(err error) error { return errors.New(strings.TrimPrefix(err.Error(), "redis: ")) }
+
+func oneHost(u *url.URL, hosts []string) (func() redis.UniversalClient, error) {
+	if len(hosts) > 1 {
+		return nil, fmt.Errorf("several hosts need %[1]s+cluster:// or %[1]s+sentinel://", u.Scheme)
+	}
+	return single(u)
+}
+
+func single(u *url.URL) (func() redis.UniversalClient, error) {
+	o, err := redis.ParseURL(u.String())
+	if err != nil {
+		return nil, explain(err)
+	}
+	o.DialTimeout, o.DialerRetries, o.ContextTimeoutEnabled = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts), true
+	return func() redis.UniversalClient { return redis.NewClient(o) }, nil
+}
+
+func cluster(u *url.URL, hosts []string) (func() redis.UniversalClient, error) {
+	if path := strings.Trim(u.Path, "/"); path != "" && path != "0" {
+		return nil, errors.New("a cluster has no database but 0")
+	}
+	o, err := redis.ParseClusterURL(u.String())
+	if err != nil {
+		return nil, explain(err)
+	}
+	if o.Addrs = append(o.Addrs, hosts[1:]...); o.TLSConfig != nil {
+		o.TLSConfig.ServerName = "" // Each node has its own name.
+	}
+	o.DialTimeout, o.DialerRetries, o.ContextTimeoutEnabled = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts), true
+	return func() redis.UniversalClient { return redis.NewClusterClient(o) }, nil
+}
+
+// sentinel takes the URL's credentials as those of Redis, like every other form. The Sentinels' own
+// are the options sentinel_username and sentinel_password.
+func sentinel(u *url.URL, hosts []string) (func() redis.UniversalClient, error) {
+	master, database, _ := strings.Cut(strings.Trim(u.Path, "/"), "/")
+	if master == "" {
+		return nil, errors.New("the master's name must follow the hosts, as in redis+sentinel://h1:26379,h2:26379/mymaster")
+	}
+	user, query := u.User, u.Query()
+	u.User, u.Path = url.UserPassword(query.Get("sentinel_username"), query.Get("sentinel_password")), "/"+database
+	query.Del("sentinel_username")
+	query.Del("sentinel_password")
+	u.RawQuery = query.Encode()
+	o, err := redis.ParseFailoverURL(u.String())
+	if err != nil {
+		return nil, explain(err)
+	}
+	o.MasterName, o.Username = master, user.Username()
+	o.Password, _ = user.Password()
+	if o.SentinelAddrs = append(o.SentinelAddrs, hosts[1:]...); o.TLSConfig != nil {
+		o.TLSConfig.ServerName = ""
+	}
+	o.DialTimeout, o.DialerRetries, o.ContextTimeoutEnabled = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts), true
+	return func() redis.UniversalClient { return redis.NewFailoverClient(o) }, nil
+}

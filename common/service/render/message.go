@@ -1,0 +1,149 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+// Body is a body as text, or in base64 if it is not UTF-8.
+type Body struct {
+	Text   *string `json:"body,omitempty"`
+	Base64 []byte  `json:"body_base64,omitempty"`
+}
+
+func newBody(body []byte) Body {
+	if utf8.Valid(body) {
+		return Body{Text: new(string(body))}
+	}
+	return Body{Base64: body}
+}
+
+func (b Body) String() string {
+	if b.Text != nil {
+		return *b.Text
+	}
+	return string(b.Base64)
+}
+
+// Delivery is the line that the printing consumer writes.
+type Delivery struct {
+	ID      string `json:"id"`
+	Queue   string `json:"queue"`
+	Key     string `json:"key"`
+	Kind    string `json:"kind"`
+	Attempt int    `json:"attempt"`
+	Body
+	Headers map[string]string `json:"headers"`
+	DueAt   Time              `json:"due_at"`
+}
+
+// NewDelivery describes a delivery.
+func NewDelivery(d *mq.Delivery) Delivery {
+	headers := d.Headers
+	if headers == nil {
+		headers = map[string]string{}
+	}
+	return Delivery{
+		ID: d.ID, Queue: d.Queue, Key: d.Key, Kind: d.Kind, Attempt: d.Attempt, Body: newBody(d.Body), Headers: headers, DueAt: Time(d.DueAt),
+	}
+}
+
+// Message is a stored message.
+type Message struct {
+	Delivery
+	State     mq.State  `json:"state"`
+	SentAt    Time      `json:"sent_at"`
+	LastError string    `json:"last_error,omitempty"`
+	Consumer  string    `json:"consumer,omitempty"`
+	Successor string    `json:"successor,omitempty"`
+	Reason    mq.Reason `json:"reason,omitempty"`
+	DiedAt    Time      `json:"died_at,omitzero"`
+}
+
+// NewMessage describes a stored message.
+func NewMessage(i *mq.Info) Message {
+	return Message{
+		Delivery: NewDelivery(&mq.Delivery{
+			ID: i.ID, Queue: i.Queue, Key: i.Key, Kind: i.Kind, Attempt: i.Attempt, Body: i.Body, Headers: i.Headers, DueAt: i.DueAt,
+		}),
+		State: i.State, SentAt: Time(i.SentAt), LastError: i.LastError, Consumer: i.Consumer, Successor: i.Successor,
+		Reason: i.Reason, DiedAt: Time(i.DiedAt),
+	}
+}
+
+// Text shows every field, and the body last.
+func (m Message) Text() string {
+	fields := []string{
+		"id", m.ID, "queue", m.Queue, "key", m.Key, "kind", m.Kind, "state", string(m.State), "attempt", strconv.Itoa(m.Attempt),
+		"sent", m.SentAt.String(), "due", m.DueAt.String(), "consumer", m.Consumer, "successor", m.Successor,
+		"died", m.DiedAt.String(), "reason", string(m.Reason), "last error", m.LastError,
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		fields = append(fields, "header", name+"="+m.Headers[name])
+	}
+	return Fields(fields...) + "\n\n" + Lines(m.Body.String())
+}
+
+// Receipt is the result of a send.
+type Receipt struct {
+	ID      string     `json:"id"`
+	Queue   string     `json:"queue"`
+	Key     string     `json:"key"`
+	Outcome mq.Outcome `json:"outcome"`
+	DueAt   Time       `json:"due_at"`
+}
+
+// NewReceipt describes a send that succeeded.
+func NewReceipt(r *mq.Receipt) Receipt {
+	return Receipt{ID: r.ID, Queue: r.Queue, Key: r.Key, Outcome: r.Outcome, DueAt: Time(r.DueAt)}
+}
+
+// Text is one line.
+func (r Receipt) Text() string {
+	return fmt.Sprintf("%s %s, due %s", r.Outcome, identify(r.ID, r.Queue, r.Key), r.DueAt)
+}
+
+func identify(id, queue, key string) string {
+	if key == "" {
+		return id + " in queue " + queue
+	}
+	return fmt.Sprintf("%s with key %q in queue %s", id, key, queue)
+}
+
+// Change is the result of a cancel or a reschedule.
+type Change struct {
+	ID      string   `json:"id"`
+	Queue   string   `json:"queue"`
+	Key     string   `json:"key"`
+	Outcome string   `json:"outcome"`
+	Was     mq.State `json:"was"`
+	DueAt   Time     `json:"due_at"`
+}
+
+// The outcomes of a Change.
+const (
+	Cancelled   = "cancelled"
+	Rescheduled = "rescheduled"
+)
+
+// NewChange describes a change with one of the outcomes above.
+func NewChange(outcome string, c mq.Change) Change {
+	return Change{ID: c.ID, Queue: c.Queue, Key: c.Key, Outcome: outcome, Was: c.Was, DueAt: Time(c.DueAt)}
+}
+
+// Text is one line.
+func (c Change) Text() string {
+	text := fmt.Sprintf("%s %s, which was %s", c.Outcome, identify(c.ID, c.Queue, c.Key), c.Was)
+	switch {
+	case c.Outcome == Rescheduled:
+		text += "; now due " + c.DueAt.String()
+	case c.Was == mq.Running:
+		text += ": its handler is told to stop, but may have done its work"
+	}
+	return text
+}

@@ -1,0 +1,112 @@
+// Package units reads and writes numbers, durations, sizes and times as people type them.
+package units
+
+import (
+	"errors"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ParseCount reads a decimal number that is not negative. Leading zeros do not make it octal.
+func ParseCount(text string) (int, error) {
+	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, errors.New("it is too large")
+	}
+	if err != nil {
+		return 0, errors.New("it must be a whole number, 0 or more")
+	}
+	return int(n), nil
+}
+
+// ParsePositive reads a decimal number that is at least 1.
+func ParsePositive(text string) (int, error) {
+	n, err := ParseCount(text)
+	if err == nil && n == 0 {
+		err = errors.New("it must be at least 1")
+	}
+	return n, err
+}
+
+const day = 24 * time.Hour
+
+var (
+	durationPart  = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+)\s*([a-zA-Zµ]+)\s*`)
+	durationUnits = map[string]time.Duration{
+		"us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
+		"s": time.Second, "m": time.Minute, "h": time.Hour, "d": day, "w": 7 * day,
+	}
+)
+
+// ParseDuration reads 90s, 1h30m or 7d, where a day is 24 hours. Only 0 needs no unit.
+func ParseDuration(text string) (time.Duration, error) {
+	rest := strings.TrimSpace(text)
+	if number, err := strconv.ParseFloat(rest, 64); err == nil && number == 0 {
+		return 0, nil
+	} else if strings.HasPrefix(rest, "-") {
+		return 0, errors.New("a duration cannot be negative")
+	} else if err == nil && strings.Trim(rest, "0123456789.") == "" {
+		return 0, errors.New("it has no unit: write " + rest + "s for seconds, or use ms, m, h or d")
+	}
+	total := new(big.Rat)
+	for first := true; first || rest != ""; first = false {
+		part := durationPart.FindStringSubmatch(rest)
+		if part == nil || durationUnits[part[2]] == 0 {
+			return 0, errors.New("it is not a duration such as 500ms, 90s, 1h30m or 7d")
+		}
+		number, _ := new(big.Rat).SetString(part[1])
+		total.Add(total, number.Mul(number, big.NewRat(int64(durationUnits[part[2]]), 1)))
+		rest = rest[len(part[0]):]
+	}
+	nanoseconds := new(big.Int).Quo(total.Num(), total.Denom())
+	if !nanoseconds.IsInt64() {
+		return 0, errors.New("it is past the limit of 100 years")
+	}
+	return time.Duration(nanoseconds.Int64()), nil
+}
+
+// FormatDuration writes what ParseDuration reads, to the millisecond and without zero parts.
+func FormatDuration(d time.Duration) string {
+	var text string
+	for _, unit := range []string{"d", "h", "m", "s", "ms"} {
+		if count := d / durationUnits[unit]; count > 0 {
+			text += strconv.FormatInt(int64(count), 10) + unit
+			d %= durationUnits[unit]
+		}
+	}
+	if text == "" {
+		return "0s"
+	}
+	return text
+}
+
+var sizeForm = regexp.MustCompile(`(?i)^(\d+)\s*(?:([km])i?b?|b)?$`)
+
+// ParseSize reads a number of bytes such as 4096, 64KiB or 2MB. K is 1024, however it is spelt.
+func ParseSize(text string) (int, error) {
+	parts := sizeForm.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return 0, errors.New("it is not a size such as 4096, 64KiB or 2MiB")
+	}
+	n, err := ParseCount(parts[1])
+	shift := map[string]int{"k": 10, "m": 20}[strings.ToLower(parts[2])]
+	if n > math.MaxInt32>>shift {
+		return 0, errors.New("it is too large")
+	}
+	return n << shift, err
+}
+
+// FormatSize writes what ParseSize reads.
+func FormatSize(bytes int) string {
+	switch {
+	case bytes > 0 && bytes%(1<<20) == 0:
+		return strconv.Itoa(bytes>>20) + "MiB"
+	case bytes > 0 && bytes%(1<<10) == 0:
+		return strconv.Itoa(bytes>>10) + "KiB"
+	}
+	return strconv.Itoa(bytes)
+}

@@ -1,0 +1,75 @@
+// Package shell is the handler that runs a command for each message.
+package shell
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/child"
+)
+
+const (
+	// exitDead is EX_DATAERR of sysexits.h.
+	exitDead = 65
+	// stopGrace is the time from SIGTERM to SIGKILL. A consumer that is shutting down waits no longer.
+	stopGrace = 300 * time.Millisecond
+	// outputGrace is how long a command's background processes may keep its pipes open.
+	outputGrace = 100 * time.Millisecond
+	tailSize    = 2048
+)
+
+// New returns a handler that runs the command by sh -c. Nothing of a message reaches the command but
+// through its input and its environment, so no message can become code.
+func New(command string) mq.Handler {
+	return func(ctx context.Context, delivery *mq.Delivery) error {
+		var stderr tail
+		cmd := exec.Command("sh", "-c", command) //nolint:noctx // ctx must end the whole group, below.
+		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(delivery.Body), os.Stdout, &stderr, outputGrace
+		cmd.Env = append(os.Environ(),
+			"DUE_ID="+delivery.ID, "DUE_QUEUE="+delivery.Queue, "DUE_KEY="+delivery.Key, "DUE_KIND="+delivery.Kind,
+			"DUE_ATTEMPT="+strconv.Itoa(delivery.Attempt))
+		process, err := child.Start(cmd)
+		if err != nil {
+			return err
+		}
+		select {
+		case <-process.Done():
+			err = process.Wait()
+		case <-ctx.Done():
+			// A command that exits 0 on SIGTERM has not thereby done its work.
+			_ = process.Stop(stopGrace)
+			return stderr.explain(context.Cause(ctx))
+		}
+		if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+			return nil
+		}
+		if cmd.ProcessState.ExitCode() == exitDead {
+			return mq.Permanent(stderr.explain(err))
+		}
+		return stderr.explain(err)
+	}
+}
+
+// A tail passes on what is written to it, and keeps the end.
+type tail struct{ end []byte }
+
+func (t *tail) Write(p []byte) (int, error) {
+	_, _ = os.Stderr.Write(p) // The command must not fail for want of a log.
+	t.end = append(t.end, p...)
+	t.end = t.end[max(len(t.end)-tailSize, 0):]
+	return len(p), nil
+}
+
+func (t *tail) explain(err error) error {
+	if text := bytes.TrimSpace(t.end); len(text) > 0 {
+		return fmt.Errorf("%w: %s", err, text)
+	}
+	return err
+}

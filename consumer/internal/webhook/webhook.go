@@ -1,0 +1,172 @@
+// Package webhook is the handler that posts each message to a URL, as Standard Webhooks has it.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+const (
+	excerptSize = 256
+	// drainSize is how much of an answer is worth reading in order to keep its connection.
+	drainSize = 64 << 10
+)
+
+type poster struct {
+	url    string
+	signer *standardwebhooks.Webhook // nil without a secret
+	client *http.Client
+}
+
+// New returns a handler that posts to address, and signs if there is a secret. Its errors never
+// show either: a URL often holds a token.
+func New(address, secret string) (mq.Handler, error) {
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("the URL must be like http://host:port/path or https://host/path")
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone() //nolint:forcetypeassert // Nothing here replaces it.
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, 1024
+	p := &poster{url: address, client: &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if secret != "" {
+		var err error
+		if p.signer, err = standardwebhooks.NewWebhook(secret); err != nil {
+			return nil, errors.New("the secret must be whsec_ and then base64: make one with echo whsec_$(openssl rand -base64 32)")
+		}
+	}
+	return p.post, nil
+}
+
+func (p *poster) post(ctx context.Context, delivery *mq.Delivery) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.url, bytes.NewReader(delivery.Body))
+	if err != nil {
+		return withoutURL(err)
+	}
+	if err := p.describe(request.Header, delivery); err != nil {
+		return err
+	}
+	response, err := p.client.Do(request)
+	if err != nil {
+		return withoutURL(err)
+	}
+	defer response.Body.Close()
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, drainSize)) // The status alone decides.
+	return judge(response, answer)
+}
+
+func withoutURL(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	return fmt.Errorf("cannot post: %w", err)
+}
+
+// describe percent-encodes users' text, which could else break a header or add one.
+func (p *poster) describe(header http.Header, delivery *mq.Delivery) error {
+	now := time.Now()
+	header.Set("Webhook-Id", delivery.ID)
+	header.Set("Webhook-Timestamp", strconv.FormatInt(now.Unix(), 10))
+	if p.signer != nil {
+		signature, err := p.signer.Sign(delivery.ID, now, delivery.Body)
+		if err != nil {
+			return err
+		}
+		header.Set("Webhook-Signature", signature)
+	}
+	header.Set("User-Agent", "duestream")
+	header.Set("Content-Type", contentType(delivery))
+	header.Set("Due-Attempt", strconv.Itoa(delivery.Attempt))
+	pairs := url.Values{}
+	for name, value := range delivery.Headers {
+		pairs.Set(name, value)
+	}
+	for name, value := range map[string]string{
+		"Due-Queue": escape(delivery.Queue), "Due-Key": escape(delivery.Key), "Due-Kind": escape(delivery.Kind), "Due-Headers": pairs.Encode(),
+	} {
+		if value != "" {
+			header.Set(name, value)
+		}
+	}
+	return nil
+}
+
+// escape gives what reads the same whether it is decoded as a path or as a query.
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+func contentType(delivery *mq.Delivery) string {
+	for name, value := range delivery.Headers {
+		if !strings.EqualFold(name, "content-type") {
+			continue
+		}
+		if mediaType, parameters, err := mime.ParseMediaType(value); err == nil {
+			return mime.FormatMediaType(mediaType, parameters)
+		}
+	}
+	switch {
+	case !utf8.Valid(delivery.Body):
+		return "application/octet-stream"
+	case json.Valid(delivery.Body):
+		return "application/json"
+	}
+	return "text/plain; charset=utf-8"
+}
+
+func judge(response *http.Response, answer []byte) error {
+	status := response.StatusCode
+	if status/100 == 2 {
+		return nil
+	}
+	err := fmt.Errorf("HTTP %d %s", status, http.StatusText(status))
+	if excerpt := bytes.TrimSpace(answer[:min(len(answer), excerptSize)]); status/100 == 3 {
+		err = fmt.Errorf("%w: redirects are not followed", err)
+	} else if len(excerpt) > 0 {
+		err = fmt.Errorf("%w: %s", err, hideURL(string(excerpt), response.Request.URL))
+	}
+	if status == http.StatusGone || status == http.StatusUnprocessableEntity {
+		return mq.Permanent(err)
+	}
+	if delay, ok := RetryAfter(response.Header); ok {
+		return mq.RetryAfter(err, delay)
+	}
+	return err
+}
+
+// hideURL is for error pages, which often repeat the path and the query that were asked for.
+func hideURL(text string, u *url.URL) string {
+	for _, part := range []string{u.RawQuery, strings.Trim(u.EscapedPath(), "/")} {
+		if len(part) >= 8 {
+			text = strings.ReplaceAll(text, part, "…")
+		}
+	}
+	return text
+}
+
+// maxRetryAfter keeps one wrong answer from parking a message for years.
+const maxRetryAfter = 24 * time.Hour
+
+// RetryAfter reads the header of that name, as seconds or as a date.
+func RetryAfter(header http.Header) (time.Duration, bool) {
+	text := header.Get("Retry-After")
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 {
+		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second)), true
+	}
+	at, err := http.ParseTime(text)
+	return min(time.Until(at), maxRetryAfter), err == nil
+}

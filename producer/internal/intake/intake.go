@@ -1,0 +1,107 @@
+// Package intake is the HTTP face of a client.
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/listen"
+)
+
+type server struct {
+	client   *mq.Client
+	log      *slog.Logger
+	loggedAt atomic.Int64 // Unix seconds
+}
+
+// A route returns the status and the result to answer with, or an error.
+type route struct {
+	method, path string
+	answer       func(*server, *http.Request) (int, any, error)
+}
+
+var routes = []route{
+	{http.MethodPost, "/v1/queues/{queue}/messages", (*server).send},
+}
+
+// New returns the handler of all the routes.
+func New(client *mq.Client, log *slog.Logger) http.Handler {
+	s := &server{client: client, log: log}
+	mux := http.NewServeMux()
+	methods := map[string][]string{}
+	for _, route := range routes {
+		mux.HandleFunc(route.method+" "+route.path, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, route) })
+		methods[route.path] = append(methods[route.path], route.method)
+	}
+	// The mux's own refusals are plain text.
+	for path, allowed := range methods {
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			listen.WriteProblem(w, http.StatusMethodNotAllowed, "this path takes "+strings.Join(allowed, ", "))
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		listen.WriteProblem(w, http.StatusNotFound, "there is no such route: messages go to POST "+routes[0].path)
+	})
+	return mux
+}
+
+func (s *server) serve(w http.ResponseWriter, r *http.Request, route route) {
+	status, result, err := route.answer(s, r)
+	if err == nil {
+		listen.WriteJSON(w, status, result)
+		return
+	}
+	status = s.statusOf(err)
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	listen.WriteProblem(w, status, err.Error())
+}
+
+// requestError is a fault in the request, with the status that it calls for.
+type requestError struct {
+	error
+	status int
+}
+
+func badRequest(format string, args ...any) error {
+	return requestError{fmt.Errorf(format, args...), http.StatusBadRequest}
+}
+
+// logInterval bounds the log of an outage, during which every request fails.
+const logInterval = 30
+
+func (s *server) statusOf(err error) int {
+	if fault, ok := errors.AsType[requestError](err); ok {
+		return fault.status
+	}
+	switch {
+	case errors.Is(err, mq.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, mq.ErrInvalid):
+		return http.StatusBadRequest
+	case errors.Is(err, mq.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, mq.ErrWrongState):
+		return http.StatusConflict
+	case errors.Is(err, mq.ErrFull):
+		return http.StatusTooManyRequests
+	case errors.Is(err, context.Canceled):
+		return http.StatusServiceUnavailable // Nobody is left to read it.
+	}
+	if now, last := time.Now().Unix(), s.loggedAt.Load(); now-last >= logInterval && s.loggedAt.CompareAndSwap(last, now) {
+		s.log.Warn("requests are failing", "error", err)
+	}
+	if errors.Is(err, mq.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) {
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}

@@ -1,0 +1,8 @@
+// Producer puts messages into duestream queues, from the command line or over HTTP.
+package main
+
+import "github.com/duestream/duestream/common/service/cliapp"
+
+func main() {
+	cliapp.Main("producer", "put messages into duestream queues", sendCommand(), serveCommand())
+}

@@ -1,0 +1,27 @@
+// Reaper does all that happens to duestream messages with the passing of time.
+package main
+
+import (
+	"context"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+)
+
+func main() {
+	cliapp.Main("reaper", "keep time for duestream queues", &cliapp.Command{
+		Name: "run", Summary: "fire due messages and take back those whose consumer died", Usage: "[options]",
+		Details:  "It tends every queue of the namespace. One reaper is enough, and any number may run at once.",
+		Examples: []string{"reaper run", "reaper run --redis redis://127.0.0.1:6380 --namespace shop"},
+		Run:      run,
+	})
+}
+
+func run(ctx context.Context, env *cliapp.Env) error {
+	reaper, err := mq.NewReaper(env.Client, mq.ReaperConfig{})
+	if err != nil {
+		return err
+	}
+	env.Log.Info("reaping", "redis", env.Redis, "namespace", env.Namespace)
+	return reaper.Run(ctx)
+}
