@@ -86,7 +86,9 @@ func (c *Consumer) Run(ctx context.Context) error {
 	s := &session{
 		Consumer: c, name: newConsumerName(), wake: make(chan struct{}, 1),
 		handlerContext: context.WithoutCancel(ctx), background: background,
+		workers: workers{jobs: make(chan func())},
 	}
+	defer s.workers.dismiss()
 	f := newFetcher(s)
 	defer c.client.store.ListenToQueues(c.config.Queues, f.hear)()
 
@@ -103,6 +105,7 @@ type session struct {
 	handlerContext context.Context //nolint:containedctx // Lives exactly as long as the session.
 	background     context.Context //nolint:containedctx // Likewise, and ends its calls to Redis.
 
+	workers workers
 	running atomic.Int64  // handlers
 	wake    chan struct{} // tells the fetcher, and then drain, to look again
 }

@@ -173,7 +173,9 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 		source.readAt = time.Now().Add(pollInterval)
 	}
 
-	for _, t := range source.hold(entries) {
+	tasks := source.hold(entries)
+	for i := range tasks {
+		t := &tasks[i]
 		switch verdict, err := vet(feed.queue, t.entry); {
 		case err != nil:
 			t.finish(verdict, err)
@@ -181,7 +183,7 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 			t.finish(store.Returned, nil)
 		default:
 			f.running.Add(1)
-			go t.run()
+			f.workers.do(t.run)
 		}
 	}
 	runtime.Gosched() // Quick handlers finish meanwhile, which makes the next read a full one.

@@ -51,6 +51,10 @@ type RetryPolicy struct {
 	BackoffMin, BackoffMax time.Duration
 }
 
+func (p RetryPolicy) stored() store.Retry {
+	return store.Retry{MaxAttempts: p.MaxAttempts, BackoffMin: millis(p.BackoffMin), BackoffMax: millis(p.BackoffMax)}
+}
+
 func (p RetryPolicy) check() error {
 	if p.MaxAttempts < 0 || p.MaxAttempts > maxAttempts {
 		return errorf(ErrInvalid, "the number of attempts is %d, and must be from 1 to %d", p.MaxAttempts, maxAttempts)
@@ -111,8 +115,7 @@ func (m *Message) prepare(out *store.Outgoing) error {
 	}
 	*out = store.Outgoing{
 		Envelope: store.Envelope{
-			Nonce: store.NewNonce(), Due: due, Key: m.Key, Kind: m.Kind, Headers: m.Headers, Dedupe: millis(m.DedupeFor),
-			MaxAttempts: m.Retry.MaxAttempts, BackoffMin: millis(m.Retry.BackoffMin), BackoffMax: millis(m.Retry.BackoffMax),
+			Due: due, Key: m.Key, Kind: m.Kind, Headers: m.Headers, Dedupe: millis(m.DedupeFor), Retry: m.Retry.stored(),
 		},
 		Options: store.SendOptions{Delay: delay, Replace: m.OnConflict == Replace},
 		Body:    m.Body,

@@ -86,7 +86,7 @@ func (q QueueConfig) settings() (store.Settings, error) {
 
 	settings := store.Settings{
 		Shards: q.Shards, Capacity: q.Capacity, Lease: millis(q.Lease), MaxBody: q.MaxBody, DeadRetention: millis(q.DeadRetention),
-		MaxAttempts: q.Retry.MaxAttempts, BackoffMin: millis(q.Retry.BackoffMin), BackoffMax: millis(q.Retry.BackoffMax),
+		Retry: q.Retry.stored(),
 	}
 	return settings, cmp.Or(
 		checkRange("capacity", q.Capacity, 0, maxCapacity),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/retry"
@@ -85,9 +86,24 @@ type parcel struct {
 
 func (p *parcel) done() bool { return p.receipt.Outcome != "" || p.receipt.Err != nil }
 
+var windows = sync.Pool{New: func() any { return new([store.MaxBatch]parcel) }}
+
+// newParcels reuses the memory of large windows, which would else be most of what a batch allocates.
+func newParcels(count int) (parcels []parcel, release func()) {
+	if count < store.MaxBatch/10 {
+		return make([]parcel, count), func() {}
+	}
+	window := windows.Get().(*[store.MaxBatch]parcel) //nolint:forcetypeassert // It holds nothing else.
+	return window[:count], func() {
+		clear(window[:count])
+		windows.Put(window)
+	}
+}
+
 // sendWindow fills in the receipts of at most store.MaxBatch messages.
 func (c *Client) sendWindow(ctx context.Context, messages []Message, receipts []Receipt) {
-	parcels := make([]parcel, len(messages))
+	parcels, release := newParcels(len(messages))
+	defer release()
 	waiting := make([]*parcel, 0, len(messages))
 	for i := range messages {
 		message, p := &messages[i], &parcels[i]

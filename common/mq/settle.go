@@ -12,18 +12,19 @@ import (
 
 // queueResult has a task's result settled, unless it has one already. Results that arrive while one
 // batch is on its way to Redis make up the next.
-func (s *source) queueResult(t *task, result store.Result) {
+func (s *source) queueResult(t *task, result store.Result) (queued bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t.finished {
-		return
+		return false
 	}
 	t.finished, t.result = true, result
 	s.finished = append(s.finished, t)
 	if !s.settling {
 		s.settling = true
-		go s.settleAll()
+		s.workers.do(s.settleAll)
 	}
+	return true
 }
 
 // backedUp stops reading while Redis is not taking results, which bounds what a crash repeats.
@@ -93,8 +94,10 @@ func (s *source) resultsOf(batch []*task) []*store.Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range batch {
-		if t.result.Lost = !s.holds(t); !t.result.Lost {
+		if s.holds(t) {
 			results = append(results, &t.result)
+		} else {
+			t.result.Lost = true
 		}
 	}
 	return results

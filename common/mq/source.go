@@ -75,12 +75,12 @@ func (s *source) returnUnseen(ctx context.Context) error {
 }
 
 // hold makes a task of each entry that was read, and keeps its lease from now on.
-func (s *source) hold(entries []store.Entry) []*task {
+func (s *source) hold(entries []store.Entry) []task {
 	tasks := newTasks(s, entries)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, t := range tasks {
-		id := t.entry.EntryID
+	for i := range tasks {
+		t, id := &tasks[i], entries[i].EntryID
 		// After a failover Redis can give out an entry id again. The earlier task must not settle it.
 		if earlier := s.held[id]; earlier != nil {
 			earlier.cancel(ErrLeaseLost)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
@@ -17,32 +18,46 @@ type task struct {
 	delivery Delivery
 	ctx      context.Context //nolint:containedctx // The handler's, which others must be able to end.
 	cancel   context.CancelCauseFunc
-	deadline time.Time // zero for none
+	timeout  *timeout
 
 	// The source's lock guards these until finished is true.
 	finished bool
 	result   store.Result
 }
 
-func newTasks(s *source, entries []store.Entry) []*task {
-	var deadline time.Time
-	if s.config.Timeout > 0 {
-		deadline = time.Now().Add(s.config.Timeout)
+// A timeout is the deadline that the tasks of one read share, which saves a timer for each.
+type timeout struct {
+	deadline time.Time // zero for none
+	stop     context.CancelFunc
+	tasks    atomic.Int64 // that have yet to finish
+}
+
+func newTasks(s *source, entries []store.Entry) []task {
+	if len(entries) == 0 {
+		return nil
 	}
-	tasks := make([]*task, len(entries))
-	for i := range entries {
-		entry := &entries[i]
-		t := &task{source: s, entry: entry, deadline: deadline, delivery: Delivery{
+	ctx, shared := s.handlerContext, &timeout{stop: func() {}}
+	if s.config.Timeout > 0 {
+		shared.deadline = time.Now().Add(s.config.Timeout)
+		ctx, shared.stop = context.WithDeadline(ctx, shared.deadline) //nolint:gosec // The last task to finish calls it.
+	}
+	shared.tasks.Store(int64(len(entries)))
+	tasks := make([]task, len(entries))
+	for i := range tasks {
+		t, entry := &tasks[i], &entries[i]
+		t.source, t.entry, t.timeout = s, entry, shared
+		t.delivery = Delivery{
 			ID: entry.ID, Queue: s.shard.Queue, Key: entry.Key, Kind: entry.Kind, Body: entry.Body, Headers: entry.Headers,
 			Attempt: entry.Spent + 1, DueAt: instant(entry.Due),
-		}}
-		t.ctx, t.cancel = context.WithCancelCause(s.handlerContext)
-		tasks[i] = t
+		}
+		t.ctx, t.cancel = context.WithCancelCause(ctx) //nolint:fatcontext // Each derives from the same parent.
 	}
 	return tasks
 }
 
-func (t *task) timedOut() bool { return !t.deadline.IsZero() && !time.Now().Before(t.deadline) }
+func (t *task) timedOut() bool {
+	return !t.timeout.deadline.IsZero() && !time.Now().Before(t.timeout.deadline)
+}
 
 func (t *task) timeoutError(err error) error {
 	return fmt.Errorf("timed out after %v: %w", t.source.config.Timeout, err)
@@ -50,25 +65,18 @@ func (t *task) timeoutError(err error) error {
 
 // run calls the handler, and queues its result however it ends.
 func (t *task) run() {
-	s, ctx := t.source, t.ctx
-	if !t.deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, t.deadline)
-		defer cancel()
-	}
+	s := t.source
 	result := store.Result{Verdict: store.Failed, Error: errGoexit.Error()}
 	defer func() {
 		if value := recover(); value != nil {
 			result.Error = errorText(fmt.Errorf("panic: %v", value))
 			s.client.log.Error("handler panicked", "queue", s.shard.Queue, "id", t.entry.ID, "panic", value, "stack", string(debug.Stack()))
 		}
-		result.Entry = t.entry
-		s.queueResult(t, result)
-		t.cancel(nil)
+		t.end(result)
 		s.running.Add(-1)
 		signal(s.wake)
 	}()
-	result = t.judge(s.handler(ctx, &t.delivery))
+	result = t.judge(s.handler(t.ctx, &t.delivery))
 }
 
 // judge says what a handler's return value means for its message.
@@ -97,9 +105,20 @@ func clampDelay(delay time.Duration) *int64 { return new(millis(min(max(delay, 0
 
 // finish gives a result to a task whose handler was not called, or will not return.
 func (t *task) finish(verdict store.Verdict, err error) {
-	result := store.Result{Entry: t.entry, Verdict: verdict}
+	result := store.Result{Verdict: verdict}
 	if err != nil {
 		result.Error = errorText(err)
 	}
-	t.source.queueResult(t, result)
+	t.end(result)
+}
+
+func (t *task) end(result store.Result) {
+	result.Entry = t.entry
+	if !t.source.queueResult(t, result) {
+		return
+	}
+	t.cancel(nil)
+	if t.timeout.tasks.Add(-1) == 0 {
+		t.timeout.stop()
+	}
 }

@@ -144,7 +144,7 @@ func (t *trial) batches(ctx context.Context) error {
 
 // backlog times, from the instant that they are all due, messages that were sent well before it.
 func (t *trial) backlog(ctx context.Context) error {
-	const slowestSend = 10_000 // a second
+	const slowestSend = 5000 // a second
 	due := time.Now().Add(2*time.Second + time.Duration(*count)*time.Second/slowestSend).Truncate(time.Second)
 	err := t.weigh(ctx, delayedBytes, func() error {
 		_, err := t.system.send(ctx, load{Count: *count, Callers: 1, Batch: batchSize, FirstDue: due.UnixMilli()})

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // The fields of a stream entry that this package wrote.
@@ -25,10 +26,8 @@ type Envelope struct {
 	Kind    string            `json:"kind,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 
-	Dedupe      int64 `json:"dedupe,omitempty"`
-	MaxAttempts int   `json:"max_attempts,omitempty"`
-	BackoffMin  int64 `json:"backoff_min,omitempty"`
-	BackoffMax  int64 `json:"backoff_max,omitempty"`
+	Dedupe int64 `json:"dedupe,omitempty"`
+	Retry
 
 	Spent  int    `json:"spent,omitempty"` // attempts
 	Error  string `json:"error,omitempty"`
@@ -37,6 +36,13 @@ type Envelope struct {
 
 	// Foreign marks an entry that another client wrote.
 	Foreign bool `json:"foreign,omitempty"`
+}
+
+// Retry is a retry policy, of a queue or of a message.
+type Retry struct {
+	MaxAttempts int   `json:"max_attempts,omitempty"`
+	BackoffMin  int64 `json:"backoff_min,omitempty"`
+	BackoffMax  int64 `json:"backoff_max,omitempty"`
 }
 
 // Message is a message as read from Redis.
@@ -50,8 +56,6 @@ type Message struct {
 const (
 	nonceAlphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	nonceLength   = 8
-	// Most envelopes are a nonce between these two, and are written and read without encoding/json.
-	barePrefix, bareSuffix = `{"nonce":"`, `"}`
 )
 
 // NewNonce returns the random end of an ID. It tells apart messages with one entry id, which Redis
@@ -68,36 +72,64 @@ func NewNonce() string {
 
 // encode is for new messages, whose remaining fields are unset.
 func (e *Envelope) encode() string {
-	if e.Due == 0 && e.Key == "" && e.Kind == "" && len(e.Headers) == 0 &&
-		e.MaxAttempts == 0 && e.BackoffMin == 0 && e.BackoffMax == 0 {
-		return barePrefix + e.Nonce + bareSuffix
+	if e.Due == 0 && e.Key == "" && e.Kind == "" && len(e.Headers) == 0 && e.Retry == (Retry{}) {
+		return `{"nonce":"` + e.Nonce + `"}`
 	}
-	return string(must(json.Marshal(e)))
+	return string(must(json.Marshal(*e))) // A pointer would move every envelope to the heap.
 }
 
 func (m *Message) decode(envelope, body []byte) {
 	m.Body = body
-	if nonce, ok := bareNonce(envelope); ok {
-		m.Nonce = nonce
+	if m.decodeSimple(string(envelope)) {
 		return
 	}
+	m.Envelope = Envelope{}
 	err := json.Unmarshal(envelope, &m.Envelope)
 	switch {
-	case err != nil || m.Nonce == "" && (m.ID == "" || m.Due == 0) || m.Spent < 0:
+	case err != nil || !m.complete() || m.Spent < 0:
 		m.Malformed = "its " + envelopeField + " field is not an envelope"
 	case m.Foreign:
 		m.interpretForeign(unpackFields(body))
 	}
 }
 
-func bareNonce(envelope []byte) (string, bool) {
-	const end = len(barePrefix) + nonceLength
-	if len(envelope) != end+len(bareSuffix) || string(envelope[:len(barePrefix)]) != barePrefix || string(envelope[end:]) != bareSuffix {
-		return "", false
+// decodeSimple reads the envelopes of most messages, which have only short strings and a due time,
+// several times faster than encoding/json. It reports false for any other.
+func (e *Envelope) decodeSimple(text string) bool {
+	if len(text) < 2 || text[0] != '{' || text[len(text)-1] != '}' || strings.Contains(text, `\`) || !utf8.ValidString(text) {
+		return false
 	}
-	nonce := string(envelope[len(barePrefix):end])
-	return nonce, !strings.ContainsAny(nonce, `"\`)
+	for pair := range strings.SplitSeq(text[1:len(text)-1], ",") {
+		name, value, _ := strings.Cut(pair, ":")
+		var target *string
+		switch name {
+		case `"nonce"`:
+			target = &e.Nonce
+		case `"id"`:
+			target = &e.ID
+		case `"key"`:
+			target = &e.Key
+		case `"kind"`:
+			target = &e.Kind
+		case `"due"`:
+			due, err := strconv.ParseUint(value, 10, 63)
+			if e.Due = int64(due); err != nil || value[0] == '0' { //nolint:gosec // It has 63 bits at most.
+				return false
+			}
+			continue
+		default:
+			return false
+		}
+		unquoted, err := strconv.Unquote(value)
+		if *target = unquoted; err != nil || value[0] != '"' {
+			return false
+		}
+	}
+	return e.complete()
 }
+
+// complete reports whether the envelope has what every envelope has.
+func (e *Envelope) complete() bool { return e.Nonce != "" || e.ID != "" && e.Due != 0 }
 
 // ParseID returns the shard and the send time, in milliseconds, that a message ID contains.
 func ParseID(id string) (shard int, sent int64, ok bool) {

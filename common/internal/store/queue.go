@@ -18,15 +18,13 @@ type Settings struct {
 	Shards        int   `json:"shards"`
 	Capacity      int   `json:"capacity,omitempty"`
 	Lease         int64 `json:"lease"`
-	MaxAttempts   int   `json:"max_attempts"`
-	BackoffMin    int64 `json:"backoff_min"`
-	BackoffMax    int64 `json:"backoff_max"`
 	MaxBody       int   `json:"max_body"`
 	DeadRetention int64 `json:"dead_retention,omitempty"`
+	Retry
 }
 
 // Defaults are the settings of a queue that nobody has configured.
-var Defaults = Settings{Shards: 1, Lease: 10_000, MaxAttempts: 20, BackoffMin: 1000, BackoffMax: 3_600_000, MaxBody: 1 << 20}
+var Defaults = Settings{Shards: 1, Lease: 10_000, MaxBody: 1 << 20, Retry: Retry{MaxAttempts: 20, BackoffMin: 1000, BackoffMax: 3_600_000}}
 
 // Queue is a queue at one revision of its settings. It never changes: once the settings do, calls
 // on its shards fail with ErrStale.

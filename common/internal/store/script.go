@@ -23,14 +23,16 @@ type script struct {
 }
 
 // newScript joins the prelude, the helpers in the folder of the script's name, and the script.
-func newScript(name string) script {
+func newScript(name string) *script { return joinLua("prelude/*", name+"/*", name) }
+
+func joinLua(patterns ...string) *script {
 	var source strings.Builder
-	for _, pattern := range []string{"lua/prelude/*.lua", "lua/" + name + "/*.lua", "lua/" + name + ".lua"} {
-		for _, path := range must(fs.Glob(luaFiles, pattern)) {
+	for _, pattern := range patterns {
+		for _, path := range must(fs.Glob(luaFiles, "lua/"+pattern+".lua")) {
 			source.Write(must(luaFiles.ReadFile(path)))
 		}
 	}
-	return script{source: source.String(), hash: redis.NewScript(source.String()).Hash()}
+	return &script{source: source.String(), hash: redis.NewScript(source.String()).Hash()}
 }
 
 // must is for calls that only a bug in this package can make fail.
@@ -41,13 +43,20 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// command starts the words of a call to a script, with room for more.
+func (s *Shard) command(script *script, revision string, more int) []any {
+	words := append(make([]any, 0, 4+len(s.keys)+more), "evalsha", script.hash, len(s.keys))
+	return append(append(words, s.keys...), revision)
+}
+
 // run calls a script on the shard. The command's error is classified.
-func (s *Shard) run(ctx context.Context, script script, revision string, args ...any) *redis.Cmd {
-	words := make([]any, 0, 4+len(s.keys)+len(args))
-	words = append(words, "evalsha", script.hash, len(s.keys))
-	words = append(append(append(words, s.keys...), revision), args...)
+func (s *Shard) run(ctx context.Context, script *script, revision string, args ...any) *redis.Cmd {
+	return s.call(ctx, script, append(s.command(script, revision, len(args)), args...))
+}
+
+func (s *Shard) call(ctx context.Context, script *script, words []any) *redis.Cmd {
 	cmd := s.store.eval(ctx, words)
-	if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+	if err := cmd.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		words[0], words[1] = "eval", script.source
 		cmd = s.store.eval(ctx, words)
 	}
@@ -64,11 +73,12 @@ func (s *Store) eval(ctx context.Context, words []any) *redis.Cmd {
 
 // runOnce calls a script that is wrapped in the prelude's once, which keeps go-redis from doing
 // the work twice when it repeats a command whose reply was lost.
-func (s *Shard) runOnce(ctx context.Context, script script, args ...any) (string, error) {
+func (s *Shard) runOnce(ctx context.Context, script *script, args ...any) (string, error) {
 	caller := s.store.callers.take()
 	defer s.store.callers.put(caller)
 	caller.calls++
-	return s.run(ctx, script, s.revision, append([]any{caller.name, caller.calls}, args...)...).Text()
+	words := append(s.command(script, s.revision, 2+len(args)), caller.name, caller.calls)
+	return s.call(ctx, script, append(words, args...)).Text()
 }
 
 // A caller makes one call at a time, so Redis need keep only its last reply.
@@ -88,7 +98,7 @@ func (p *callerPool) take() *caller {
 	defer p.mu.Unlock()
 	last := len(p.idle) - 1
 	if last < 0 {
-		return &caller{name: rand.Text()}
+		return &caller{name: "reply:" + rand.Text()}
 	}
 	c := p.idle[last]
 	p.idle = p.idle[:last]

@@ -3,13 +3,17 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"strconv"
 	"strings"
 )
 
-var sendScript = newScript("send")
+var (
+	sendScript   = newScript("send")
+	appendScript = joinLua("prelude/1_shard", "append")
+)
 
-// Outgoing is a message to send. Its envelope has a nonce, and a due time if that is fixed.
+// Outgoing is a message to send. Its envelope has a due time if that is fixed.
 type Outgoing struct {
 	Envelope Envelope
 	Options  SendOptions
@@ -53,8 +57,12 @@ type Sent struct {
 
 // sendBatch stores at most MaxBatch messages, in order and atomically.
 func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
+	if alike(messages) {
+		return s.appendBatch(ctx, messages)
+	}
 	args := make([]any, 0, 3*len(messages))
 	for _, message := range messages {
+		message.Envelope.Nonce = NewNonce()
 		var options any = ""
 		if !message.plain() {
 			options = must(json.Marshal(message.Options))
@@ -72,12 +80,52 @@ func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, er
 	return results, nil
 }
 
+// alike reports whether all the messages are plain, and differ only in their bodies.
+func alike(messages []*Outgoing) bool {
+	first := &messages[0].Envelope
+	for _, message := range messages {
+		e := &message.Envelope
+		if !message.plain() || e.Kind != first.Kind || e.Retry != first.Retry || !maps.Equal(e.Headers, first.Headers) {
+			return false
+		}
+	}
+	return true
+}
+
+// appendBatch is sendBatch for messages that are alike. Their entry ids differ, so one nonce will do.
+func (s *Shard) appendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
+	envelope := messages[0].Envelope
+	envelope.Nonce = NewNonce()
+	args := append(make([]any, 0, 1+len(messages)), envelope.encode())
+	for _, message := range messages {
+		args = append(args, message.Body)
+	}
+	reply, err := s.runOnce(ctx, appendScript, args...)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Sent, len(messages))
+	for i := range results {
+		var entry string
+		if entry, reply, _ = strings.Cut(reply, "\n"); entry == "" {
+			results[i].Outcome = Full
+		} else {
+			results[i] = s.appended(entry, envelope.Nonce)
+		}
+	}
+	return results, nil
+}
+
+func (s *Shard) appended(entry, nonce string) Sent {
+	return Sent{Outcome: Created, ID: s.messageID(entry, nonce), Due: entryTime(entry)}
+}
+
 func (s *Shard) parseSent(line string, message *Outgoing) Sent {
 	if line == Full {
 		return Sent{Outcome: Full}
 	}
 	if message.plain() {
-		return Sent{Outcome: Created, ID: s.messageID(line, message.Envelope.Nonce), Due: entryTime(line)}
+		return s.appended(line, message.Envelope.Nonce)
 	}
 	outcome, rest, _ := strings.Cut(line, " ")
 	id, digits, _ := strings.Cut(rest, " ")

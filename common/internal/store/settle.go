@@ -7,6 +7,7 @@ import (
 )
 
 var (
+	ackScript    = joinLua("prelude/1_shard", "prelude/2_holding", "ack")
 	settleScript = newScript("settle")
 	renewScript  = newScript("renew")
 	leaveScript  = newScript("leave")
@@ -36,11 +37,13 @@ type Result struct {
 	// Settle sets these.
 	Lost bool // the consumer no longer held the message, so nothing changed
 	Died bool
+
+	acked bool // so that a second call leaves it out, and does not take it for lost
 }
 
-// detail is what settle.lua needs to know of a result that is more than an ack.
+// detail is what settle.lua needs to know of a result.
 type detail struct {
-	At      int     `json:"at"`
+	Entry   string  `json:"entry"`
 	Verdict Verdict `json:"verdict"`
 	Error   string  `json:"error,omitempty"`
 	Delay   *int64  `json:"delay,omitempty"`
@@ -58,26 +61,61 @@ func (r *Result) Size() int {
 	return len(r.Entry.Body) + len(r.Error)
 }
 
-// Settle records at most MaxBatch results, which it sorts.
+// Settle records at most MaxBatch results. After an error it is safe to call again.
 func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) error {
 	slices.SortFunc(results, func(a, b *Result) int { return CompareEntries(a.Entry.EntryID, b.Entry.EntryID) })
-	args := append(make([]any, 0, 2+len(results)), consumer, nil)
-	details := []detail{}
-	for at, result := range results {
-		entry := result.Entry
-		args = append(args, &entry.EntryID)
-		switch {
-		case result.Verdict != Handled:
-			details = append(details, detail{At: at, Verdict: result.Verdict, Error: result.Error, Delay: result.Delay})
-		case entry.Dedupe > 0:
-			details = append(details, detail{At: at, Verdict: Handled, ID: entry.ID, Key: entry.Key, Dedupe: entry.Dedupe, Due: entry.Due})
-		case entry.indexed:
-			details = append(details, detail{At: at, Verdict: Handled, ID: entry.ID, Key: entry.Key})
+	acks, others := make([]*Result, 0, len(results)), []*Result(nil)
+	for _, result := range results {
+		if result.Verdict != Handled || result.Entry.Key != "" {
+			others = append(others, result)
+		} else if !result.acked {
+			acks = append(acks, result)
 		}
 	}
-	args[1] = must(json.Marshal(details))
+	if len(acks) > 0 {
+		if err := s.ack(ctx, consumer, acks); err != nil {
+			return err
+		}
+	}
+	if len(others) > 0 {
+		return s.settle(ctx, consumer, others)
+	}
+	return nil
+}
 
-	reply, err := s.run(ctx, settleScript, anyRevision, args...).Slice()
+func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) error {
+	words := append(s.command(ackScript, anyRevision, 2+len(results)), consumer, len(results))
+	indexed := false
+	for _, result := range results {
+		words, indexed = append(words, &result.Entry.EntryID), indexed || result.Entry.indexed
+	}
+	for i := 0; indexed && i < len(results); i++ {
+		if entry := results[i].Entry; entry.indexed {
+			words = append(words, &entry.ID)
+		} else {
+			words = append(words, "")
+		}
+	}
+	lost, err := s.call(ctx, ackScript, words).Int64Slice()
+	for _, at := range lost {
+		results[at].Lost = true
+	}
+	for _, result := range results {
+		result.acked = err == nil
+	}
+	return err
+}
+
+func (s *Shard) settle(ctx context.Context, consumer string, results []*Result) error {
+	details := make([]detail, len(results))
+	for i, result := range results {
+		entry := result.Entry
+		details[i] = detail{Entry: entry.EntryID, Verdict: result.Verdict, Error: result.Error, Delay: result.Delay}
+		if d := &details[i]; d.Verdict == Handled {
+			d.ID, d.Key, d.Dedupe, d.Due = entry.ID, entry.Key, entry.Dedupe, entry.Due
+		}
+	}
+	reply, err := s.run(ctx, settleScript, anyRevision, consumer, must(json.Marshal(details))).Slice()
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ const (
 const group = "due"
 
 // shardKeys are the keys of a shard, in the order in which the prelude names them.
-var shardKeys = []string{"stream", "meta", "messages", "index", "timers", "dead", "sweep", "replies"}
+var shardKeys = []string{"stream", "meta", "messages", "index", "timers", "dead", "sweep"}
 
 // Store is one namespace of one Redis.
 type Store struct {

@@ -5,7 +5,7 @@
 
 return transition(function()
   allow_at_maxmemory()
-  local held, kept, lost = held_by(ARGV[2], 3, #ARGV), {}, {}
+  local held, kept, lost = held_by(ARGV[2], ARGV, 3, #ARGV), {}, {}
   for i = 3, #ARGV do
     table.insert(held[ARGV[i]] and kept or lost, ARGV[i])
   end

@@ -1,4 +1,4 @@
--- Sends a batch of messages.
+-- Sends a batch of messages of any sort.
 --
 -- ARGV:   revision, caller, number, then for each message: options, envelope, body.
 --         A plain message has '' as its options, and goes into the stream unread.
@@ -11,7 +11,7 @@ return once(function()
     local line = 'full'
     if ARGV[i] ~= '' then
       local outcome, id, due, grew = admit(cjson.decode(ARGV[i + 1]), ARGV[i + 2], cjson.decode(ARGV[i]), room > 0)
-      if id then line = outcome .. ' ' .. id .. ' ' .. due end
+      if id then line = string.format('%s %s %d', outcome, id, due) end
       if grew then room = room - 1 end
     elseif room > 0 then
       line = append(ARGV[i + 1], ARGV[i + 2])

@@ -17,7 +17,7 @@ local function write(new_revision, new_settings)
   call('HSET', META, 'format', FORMAT, 'revision', revision, 'settings', stored_settings)
   call('HDEL', META, 'locked_until')
   -- Consumers renew at the old pace until they hear of a shorter lease.
-  if lease and settings.lease < lease then call('HSET', META, 'reclaim_after', now + lease) end
+  if lease and settings.lease < lease and pending() > 0 then call('HSET', META, 'reclaim_after', now + lease) end
   hint('settings')
   hint('wake')
 end
@@ -32,7 +32,7 @@ local function create_keys()
   if call('EXISTS', STREAM) == 0 or not pcall(pending) then
     call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
   end
-  for _, key in ipairs({MESSAGES, INDEX, REPLIES}) do
+  for _, key in ipairs({MESSAGES, INDEX}) do
     if call('HEXISTS', key, '') == 0 then call('HSET', key, '', '') end
   end
   for _, key in ipairs({TIMERS, DEAD, SWEEP}) do

@@ -1,8 +1,6 @@
--- Records how a batch of attempts ended. A repeat finds the entries gone, and changes nothing.
+-- Records how attempts ended, where ack.lua will not do. A repeat changes nothing.
 --
--- ARGV:   '', consumer, results, then the entry ids in ascending order.
---         Results is a JSON list of {at, verdict, ...} for the entries, by position, that need more
---         than an ack: those of indexed messages and those that did not succeed.
+-- ARGV:   '', consumer, results: a JSON list of {entry, verdict, ...} in ascending order of entry.
 -- Result: {the positions that the consumer no longer held, the positions of those that died}.
 
 local function hold_key(result)
@@ -28,34 +26,24 @@ end
 
 return transition(function()
   allow_at_maxmemory()
-  local held = held_by(ARGV[2], 4, #ARGV)
-  local results = {}
-  for _, result in ipairs(cjson.decode(ARGV[3])) do results[result.at] = result end
+  local results, entries = cjson.decode(ARGV[3]), {}
+  for i, result in ipairs(results) do entries[i] = result.entry end
+  local held = held_by(ARGV[2], entries, 1, #entries)
 
-  local lost, died, acked, indexed = {}, {}, {}, {}
-  for at = 0, #ARGV - 4 do
-    local entry, result = ARGV[at + 4], results[at]
-    if not held[entry] then
-      lost[#lost + 1] = at
-    elseif not result then
-      acked[#acked + 1] = entry
+  local lost, died, acked, ids = {}, {}, {}, {}
+  for i, result in ipairs(results) do
+    if not held[result.entry] then
+      lost[#lost + 1] = i - 1
     elseif result.verdict == 'handled' then
-      acked[#acked + 1] = entry
-      indexed[#indexed + 1] = 'entry:' .. result.id
+      acked[#acked + 1], ids[#ids + 1] = result.entry, result.id
       if release_key(result) and result.dedupe then hold_key(result) end
     else
       -- If another client deleted the entry, the reaper finds it so and counts it.
-      local message = load_entry(entry)
+      local message = load_entry(result.entry)
       if message then settle_unfinished(message, result) end
-      if message and message.home == DEAD then died[#died + 1] = at end
+      if message and message.home == DEAD then died[#died + 1] = i - 1 end
     end
   end
-
-  if #acked > 0 then
-    call('XACK', STREAM, GROUP, unpack(acked))
-    call('XDEL', STREAM, unpack(acked))
-    count('handled', #acked)
-  end
-  if #indexed > 0 then call('HDEL', INDEX, unpack(indexed)) end
+  acknowledge(acked, ids)
   return {lost, died}
 end)

@@ -5,25 +5,16 @@
 -- maxmemory would refuse even an ack. A script that fails keeps its earlier writes, so each one
 -- writes a message's new copy before it removes the old.
 
-local STREAM, META, MESSAGES, INDEX, TIMERS, DEAD, SWEEP, REPLIES = unpack(KEYS)
+local STREAM, META, MESSAGES, INDEX, TIMERS, DEAD, SWEEP = unpack(KEYS)
 
 local FORMAT = 1
 local GROUP = 'due'
 local NEVER = '+inf'
 
--- The work of one call is bounded, since Redis serves nobody else meanwhile.
-local MAX_COUNT = 500
-local MAX_BYTES = 4 * 1024 * 1024
-
 local call = redis.call
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
--- now is rounded down, so a delay counts from the next millisecond in order never to end early.
-local function after(delay)
-  return delay > 0 and now + 1 + delay or now
-end
 
 local meta = call('HMGET', META, 'format', 'revision', 'settings', 'wake')
 if meta[1] and tonumber(meta[1]) > FORMAT then
@@ -31,6 +22,11 @@ if meta[1] and tonumber(meta[1]) > FORMAT then
 end
 local revision, next_visit = meta[2], tonumber(meta[4])
 local settings = meta[3] and cjson.decode(meta[3])
+
+-- The namespace, the queue and the shard's number.
+local function names()
+  return STREAM:match('^([^{]*):{([^:]*):(%d+)}')
+end
 
 -- The entries that consumers hold. A settled entry is deleted, so all after the last are ready.
 local function pending()
@@ -44,12 +40,12 @@ local function members(sorted_set)
   return call('ZCARD', sorted_set) - 1
 end
 
-local function first_score(sorted_set)
-  return tonumber(call('ZRANGEBYSCORE', sorted_set, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
-end
-
-local function scored_up_to(sorted_set, score)
-  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', 0, MAX_COUNT)
+-- How many more messages this shard takes. The shares of all shards add up to the capacity.
+local function vacancies()
+  if not settings.capacity then return math.huge end
+  local share = math.floor(settings.capacity / settings.shards)
+  if tonumber((select(3, names()))) < settings.capacity % settings.shards then share = share + 1 end
+  return math.max(share, 1) - call('XLEN', STREAM) - members(TIMERS)
 end
 
 -- At maxmemory Redis refuses a script only if its first write allocates. Scripts that drain a
@@ -58,10 +54,9 @@ local function allow_at_maxmemory()
   call('HDEL', META, '')
 end
 
-local namespace, queue, shard = STREAM:match('^(.*):{(.*):(%d+)}:stream$')
-
 -- Hints only save time, and an ACL user may lack the channel, so a refusal is ignored.
 local function hint(kind, details)
+  local namespace, queue, shard = names()
   local channel = kind == 'wake' and ':hints:reaper' or ':hints:queue:' .. queue
   redis.pcall('PUBLISH', namespace .. channel, kind .. ' ' .. queue .. ' ' .. shard .. (details or ''))
 end
@@ -71,10 +66,6 @@ local counts, wake_at, appended, nothing_ready = {}, nil, false, nil
 
 local function count(name, n)
   counts[name] = (counts[name] or 0) + (n or 1)
-end
-
-local function wake_reaper(at)
-  if not wake_at or at < wake_at then wake_at = at end
 end
 
 -- Consumers wait for a hint only once they have found nothing ready, so only then is one sent.
@@ -109,11 +100,11 @@ end
 local REPLAY_WINDOW = 120000
 
 -- Runs the body of a script that must act once, however often a lost reply makes the client repeat
--- it. ARGV[2] names a caller, which makes one call at a time, and ARGV[3] numbers the call. The
--- body returns a string, which is kept to answer a repeat.
+-- it. ARGV[2] is the META field of a caller, which makes one call at a time, and ARGV[3] numbers
+-- the call. The body returns a string, which is kept to answer a repeat.
 local function once(body)
   local caller, number = ARGV[2], ARGV[3]
-  local record = call('HGET', REPLIES, caller)
+  local record = call('HGET', META, caller)
   if record then
     local last, reply = record:match('^(%d+) %d+ ()')
     if last == number then return record:sub(reply) end
@@ -121,8 +112,8 @@ local function once(body)
   end
   return transition(function()
     local reply = body()
-    call('HSET', REPLIES, caller, number .. ' ' .. clock[1] .. ' ' .. reply)
-    if not record then call('ZADD', SWEEP, now + REPLAY_WINDOW, 'reply:' .. caller) end
+    call('HSET', META, caller, number .. ' ' .. clock[1] .. ' ' .. reply)
+    if not record then call('ZADD', SWEEP, now + REPLAY_WINDOW, caller) end
     return reply
   end)
 end

@@ -5,6 +5,20 @@
 -- body. Anywhere else it is a record in MESSAGES (the envelope, a newline, the body) whose id is a
 -- member of the sorted set that is its home.
 
+local _, queue, shard = names()
+
+-- The work of one call is bounded, since Redis serves nobody else meanwhile.
+local MAX_COUNT = 500
+local MAX_BYTES = 4 * 1024 * 1024
+
+local function first_score(sorted_set)
+  return tonumber(call('ZRANGEBYSCORE', sorted_set, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2])
+end
+
+local function scored_up_to(sorted_set, score)
+  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', '0', MAX_COUNT)
+end
+
 local ENVELOPE_TYPES = {
   id = 'string', nonce = 'string', key = 'string', headers = 'table',
   due = 'number', spent = 'number', lost = 'number', dedupe = 'number',
@@ -56,7 +70,7 @@ end
 
 local function load_record(id, home)
   local record = call('HGET', MESSAGES, id)
-  if not record then return nil end
+  if not record or id == '' then return nil end
   local envelope, body = split_record(record)
   return {env = cjson.decode(envelope), body = body, home = home}
 end
@@ -66,7 +80,7 @@ local function find(id)
   for _, home in ipairs({TIMERS, DEAD}) do
     if call('ZSCORE', home, id) then return load_record(id, home) end
   end
-  local entry = call('HGET', INDEX, 'entry:' .. id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
+  local entry = call('HGET', INDEX, id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
   local message = entry and load_entry(entry)
   if message and message.env.id == id then return message end
 end
@@ -102,22 +116,6 @@ end
 local function find_by_reference(key, id)
   if key ~= '' then return (find_by_key(key)) end
   return find(id)
-end
-
--- The set of those entries, out of ARGV[first..last] in ascending order, that a consumer holds.
--- XACK and XCLAIM do not check this themselves.
-local function held_by(consumer, first, last)
-  local limit = 2 * (last - first + 1)
-  local range = call('XPENDING', STREAM, GROUP, ARGV[first], ARGV[last], limit, consumer)
-  local held = {}
-  for i = 1, #range do held[range[i][1]] = true end
-  if #range == limit then
-    for i = first, last do
-      local entry = ARGV[i]
-      held[entry] = held[entry] or call('XPENDING', STREAM, GROUP, entry, entry, 1, consumer)[1] ~= nil
-    end
-  end
-  return held
 end
 
 -- A message as Go reads it: state, envelope, body, holder and successor's id.

@@ -1,5 +1,14 @@
 -- The arrows of the state diagram.
 
+-- now is rounded down, so a delay counts from the next millisecond in order never to end early.
+local function after(delay)
+  return delay > 0 and now + 1 + delay or now
+end
+
+local function wake_reaper(at)
+  if not wake_at or at < wake_at then wake_at = at end
+end
+
 local function append(envelope, body)
   check_for_ready()
   appended = true
@@ -12,7 +21,7 @@ local function vacate(message, new_home)
   if home == STREAM then
     call('XACK', STREAM, GROUP, message.entry)
     call('XDEL', STREAM, message.entry)
-    if new_home ~= STREAM then call('HDEL', INDEX, 'entry:' .. id) end
+    if new_home ~= STREAM then call('HDEL', INDEX, id) end
   elseif home then
     if new_home ~= home then call('ZREM', home, id) end
     if not new_home or new_home == STREAM then call('HDEL', MESSAGES, id) end
@@ -23,7 +32,7 @@ local function move(message, home, score)
   local id, envelope, entry = message.env.id, cjson.encode(message.env), nil
   if home == STREAM then
     entry = append(envelope, message.body)
-    call('HSET', INDEX, 'entry:' .. id, entry)
+    call('HSET', INDEX, id, entry)
   else
     call('HSET', MESSAGES, id, envelope .. '\n' .. message.body)
     call('ZADD', home, score, id)

@@ -1,12 +1,4 @@
--- The rules for a new message: capacity and keys.
-
--- How many more messages this shard takes. The shares of all shards add up to the capacity.
-local function vacancies()
-  if not settings.capacity then return math.huge end
-  local share = math.floor(settings.capacity / settings.shards)
-  if tonumber(shard) < settings.capacity % settings.shards then share = share + 1 end
-  return math.max(share, 1) - call('XLEN', STREAM) - members(TIMERS)
-end
+-- The rules for a new message: its key, and the room for it.
 
 -- The id and due time of the message whose success still holds a key.
 local function recently_done(key)
@@ -15,6 +7,8 @@ local function recently_done(key)
   local ends, id, due = record:match('^(%d+) (%S+) (%d+)$')
   if tonumber(ends) > now then return id, tonumber(due) end
 end
+
+local id_prefix = string.format('%s-%d-0-', shard, now)
 
 -- Stores a new message. Options are {delay, replace}, and the envelope has a nonce and perhaps a
 -- due time. Returns the outcome, and the id and due time of the message that now answers for it.
@@ -33,7 +27,7 @@ local function admit(env, body, options, has_room)
   if running then displaced = successor end
   if not (displaced or has_room) then return 'full' end
 
-  env.id, env.nonce = shard .. '-' .. now .. '-0-' .. env.nonce, nil
+  env.id, env.nonce = id_prefix .. env.nonce, nil
   env.due = env.due or after(options.delay or 0)
   local message = {env = env, body = body}
   if running then

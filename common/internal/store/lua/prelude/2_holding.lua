@@ -1,0 +1,26 @@
+-- What consumers hold.
+
+-- The set of those entries, out of list[first..last] in ascending order, that a consumer holds.
+-- XACK and XCLAIM do not check this themselves.
+local function held_by(consumer, list, first, last)
+  local limit = 2 * (last - first + 1)
+  local range = call('XPENDING', STREAM, GROUP, list[first], list[last], limit, consumer)
+  local held = {}
+  for i = 1, #range do held[range[i][1]] = true end
+  if #range == limit then
+    for i = first, last do
+      local entry = list[i]
+      held[entry] = held[entry] or call('XPENDING', STREAM, GROUP, entry, entry, 1, consumer)[1] ~= nil
+    end
+  end
+  return held
+end
+
+-- Deletes the entries of messages that were handled, and the ids of those among them that are indexed.
+local function acknowledge(entries, ids)
+  if #entries == 0 then return end
+  call('XACK', STREAM, GROUP, unpack(entries))
+  call('XDEL', STREAM, unpack(entries))
+  if #ids > 0 then call('HDEL', INDEX, unpack(ids)) end
+  count('handled', #entries)
+end
