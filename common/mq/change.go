@@ -28,7 +28,7 @@ func (c *Client) withShard(ctx context.Context, ref Ref, use func(*store.Shard, 
 	if (ref.Key == "") == (ref.ID == "") {
 		return errorf(ErrInvalid, "name the message by exactly one of its key and its ID")
 	}
-	if err := checkLabel("key", ref.Key, maxKeyBytes); err != nil {
+	if err := checkLabel("key", ref.Key); err != nil {
 		return err
 	}
 	return c.withQueue(ctx, ref.Queue, func(queue *store.Queue) error {

@@ -74,7 +74,7 @@ func (c *Client) awaitRedis(ctx context.Context) error {
 		err := c.Ping(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // Stopping is what was asked for.
 		case err == nil:
 			c.outage.Succeeded()
 			return nil

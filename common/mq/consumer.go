@@ -13,7 +13,7 @@ import (
 	"github.com/duestream/duestream/common/internal/store"
 )
 
-// NoTimeout, as a [ConsumerConfig.Timeout], lets handlers run for as long as they like.
+// NoTimeout is the [ConsumerConfig.Timeout] that lets handlers run for as long as they like.
 const NoTimeout time.Duration = -1
 
 // ConsumerConfig configures a [Consumer]. Only Queues is required.
@@ -133,6 +133,9 @@ const (
 // drain ends the session once the fetcher has stopped.
 func (s *session) drain(sources []*source) {
 	idle := func() bool { return s.running.Load() == 0 }
+	if !idle() {
+		s.client.log.Info("stopping: waiting for the handlers that are running", "count", s.running.Load(), "grace", max(s.config.Grace, 0))
+	}
 	if !s.await(s.config.Grace, idle) {
 		for _, source := range sources {
 			source.interruptAll()

@@ -84,7 +84,8 @@ func TestAFloodInOneQueueStarvesNoOther(t *testing.T) {
 	r.sendMany(100, mq.Message{})
 	r.send(mq.Message{Queue: "quiet"})
 	deliveries := r.collect(mq.ConsumerConfig{Queues: []string{queue, "quiet"}, Concurrency: 1})
-	equal(r, receive(r, deliveries).Queue == "quiet" || receive(r, deliveries).Queue == "quiet", true)
+	first, second := receive(r, deliveries), receive(r, deliveries)
+	equal(r, first.Queue != second.Queue, true)
 }
 
 func TestEveryWayToFailSpendsAnAttemptAndEndsDead(t *testing.T) {

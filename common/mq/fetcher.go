@@ -90,7 +90,7 @@ func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
 		queue, err := f.client.store.Open(ctx, feed.name, store.Create)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // Stopping is what was asked for.
 		case errors.Is(err, ErrUnavailable):
 			f.client.outage.Failed("open queue "+feed.name, err)
 			feed.reopenAt = time.Now().Add(feed.backoff.Next())
@@ -199,7 +199,7 @@ func vet(queue *store.Queue, entry *store.Entry) (store.Verdict, error) {
 	}
 	err := errors.Join(
 		checkBody(queue.Name, entry.Body, queue.Settings.MaxBody),
-		checkLabel("kind", entry.Kind, maxKindBytes),
+		checkLabel("kind", entry.Kind),
 		checkHeaders(entry.Headers),
 	)
 	if errors.Is(err, ErrTooLarge) {

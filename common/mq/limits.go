@@ -13,8 +13,7 @@ const MaxBodyLimit = 16 << 20
 const (
 	maxHeaders     = 64
 	maxHeaderBytes = 16 << 10
-	maxKeyBytes    = 512
-	maxKindBytes   = 512
+	maxLabelBytes  = 512 // of a key or a kind
 	maxNameLength  = 128
 	maxDelay       = 36525 * 24 * time.Hour // 100 years
 	maxErrorBytes  = 4 << 10
@@ -40,9 +39,9 @@ func checkName(what, name, punctuation string) error {
 }
 
 // checkLabel refuses NUL as well as bad UTF-8, since labels travel in JSON and in the environment.
-func checkLabel(what, label string, limit int) error {
-	if len(label) > limit {
-		return errorf(ErrTooLarge, "the %s has %d bytes, and the limit is %d", what, len(label), limit)
+func checkLabel(what, label string) error {
+	if len(label) > maxLabelBytes {
+		return errorf(ErrTooLarge, "the %s has %d bytes, and the limit is %d", what, len(label), maxLabelBytes)
 	}
 	if !utf8.ValidString(label) || strings.ContainsRune(label, 0) {
 		return errorf(ErrInvalid, "the %s %q must be UTF-8 text without NUL", what, label)

@@ -97,8 +97,8 @@ func (m *Message) prepare(out *store.Outgoing) error {
 	if err = cmp.Or(
 		err,
 		checkQueueName(m.Queue),
-		checkLabel("key", m.Key, maxKeyBytes),
-		checkLabel("kind", m.Kind, maxKindBytes),
+		checkLabel("key", m.Key),
+		checkLabel("kind", m.Kind),
 		checkHeaders(m.Headers),
 		checkDuration("time to deduplicate for", m.DedupeFor),
 		m.Retry.check(),

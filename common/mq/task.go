@@ -39,7 +39,7 @@ func newTasks(s *source, entries []store.Entry) []task {
 	ctx, shared := s.handlerContext, &timeout{stop: func() {}}
 	if s.config.Timeout > 0 {
 		shared.deadline = time.Now().Add(s.config.Timeout)
-		ctx, shared.stop = context.WithDeadline(ctx, shared.deadline) //nolint:gosec // The last task to finish calls it.
+		ctx, shared.stop = context.WithDeadline(ctx, shared.deadline)
 	}
 	shared.tasks.Store(int64(len(entries)))
 	tasks := make([]task, len(entries))

@@ -95,7 +95,7 @@ func (t *messageTable) add(m render.Message) error {
 		when = []string{m.DiedAt.String(), string(m.Reason)}
 	}
 	row := append([]string{m.ID, render.Excerpt(m.Key), render.Excerpt(m.Kind), strconv.Itoa(m.Attempt)}, when...)
-	t.rows = append(t.rows, append(row, render.Excerpt(m.Body.String()), render.Excerpt(m.LastError)))
+	t.rows = append(t.rows, append(row, render.Excerpt(m.Raw()), render.Excerpt(m.LastError)))
 	return nil
 }
 

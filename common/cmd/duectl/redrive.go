@@ -80,7 +80,7 @@ func (r redriven) leftBehind() error {
 
 // confirm asks on the terminal, and refuses where there is none.
 func confirm(ctx context.Context, action string) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) { //nolint:gosec // A descriptor is small.
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return cliapp.Usagef("add --yes to %s", action)
 	}
 	fmt.Fprintf(os.Stderr, "Really %s? [y/N] ", action)

@@ -113,7 +113,7 @@ func (e *Envelope) decodeSimple(text string) bool {
 			target = &e.Kind
 		case `"due"`:
 			due, err := strconv.ParseUint(value, 10, 63)
-			if e.Due = int64(due); err != nil || value[0] == '0' { //nolint:gosec // It has 63 bits at most.
+			if e.Due = int64(due); err != nil || value[0] == '0' {
 				return false
 			}
 			continue

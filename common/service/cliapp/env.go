@@ -23,7 +23,7 @@ import (
 const (
 	RedisVariable     = "DUESTREAM_REDIS"
 	NamespaceVariable = "DUESTREAM_NAMESPACE"
-	TokenVariable     = "DUESTREAM_TOKEN" //nolint:gosec // It is the variable's name.
+	TokenVariable     = "DUESTREAM_TOKEN"
 )
 
 // Env is what a running command has to work with.

@@ -34,7 +34,7 @@ const (
 	dialAttempts = 1
 )
 
-var errEncoding = errors.New("it is not a valid URL: percent-encode any of / ? # % and spaces in a password")
+var errEncoding = errors.New("it is not a valid URL: percent-encode any of / ? # % @ and spaces in a password")
 
 // Parse reads redis://, rediss://, unix://, redis+cluster://h1:p,h2:p and
 // redis+sentinel://h1:p,h2:p/master[/db], and the last two with rediss+.
@@ -51,7 +51,7 @@ func Parse(text string) (Target, error) {
 	start := strings.LastIndexByte(rest[:end], '@') + 1
 	u, err := url.Parse("redis://" + rest[:start] + "host" + rest[end:])
 	// A later @ shows that a password was cut short, and that the hosts are part of it.
-	if err != nil || u.Fragment != "" || transport != "unix" && strings.Contains(u.EscapedPath()+firstKey(u.RawQuery), "@") {
+	if err != nil || u.Fragment != "" || transport != "unix" && strings.Contains(rest[end:], "@") {
 		return Target{}, errEncoding
 	}
 	u.Scheme = transport
@@ -76,11 +76,6 @@ func Parse(text string) (Target, error) {
 	u.Host = hosts[0]
 	target.connect, err = forms[topology](u, hosts)
 	return target, err
-}
-
-func firstKey(query string) string {
-	key, _, _ := strings.Cut(query, "=")
-	return key
 }
 
 func splitHosts(list, defaultPort string) ([]string, error) {

@@ -23,7 +23,8 @@ func newBody(body []byte) Body {
 	return Body{Base64: body}
 }
 
-func (b Body) String() string {
+// Raw is the body's bytes.
+func (b Body) Raw() string {
 	if b.Text != nil {
 		return *b.Text
 	}
@@ -86,7 +87,7 @@ func (m Message) Text() string {
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		fields = append(fields, "header", name+"="+m.Headers[name])
 	}
-	return Fields(fields...) + "\n\n" + Lines(m.Body.String())
+	return Fields(fields...) + "\n\n" + Lines(m.Raw())
 }
 
 // Receipt is the result of a send.

@@ -12,9 +12,9 @@ import (
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if number, err := strconv.ParseUint(text, 10, 63); err == nil && len(text) == 10 {
-		return time.Unix(int64(number), 0), nil //nolint:gosec // It has 63 bits at most.
+		return time.Unix(int64(number), 0), nil
 	} else if err == nil && len(text) == 13 {
-		return time.UnixMilli(int64(number)), nil //nolint:gosec // Likewise.
+		return time.UnixMilli(int64(number)), nil
 	}
 	text = strings.Replace(text, " ", "T", 1)
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02"} {

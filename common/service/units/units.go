@@ -2,6 +2,7 @@
 package units
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/big"
@@ -71,17 +72,14 @@ func ParseDuration(text string) (time.Duration, error) {
 
 // FormatDuration writes what ParseDuration reads, to the millisecond and without zero parts.
 func FormatDuration(d time.Duration) string {
-	var text string
+	var parts []string
 	for _, unit := range []string{"d", "h", "m", "s", "ms"} {
 		if count := d / durationUnits[unit]; count > 0 {
-			text += strconv.FormatInt(int64(count), 10) + unit
+			parts = append(parts, strconv.FormatInt(int64(count), 10), unit)
 			d %= durationUnits[unit]
 		}
 	}
-	if text == "" {
-		return "0s"
-	}
-	return text
+	return cmp.Or(strings.Join(parts, ""), "0s")
 }
 
 var sizeForm = regexp.MustCompile(`(?i)^(\d+)\s*(?:([km])i?b?|b)?$`)

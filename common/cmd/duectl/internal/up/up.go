@@ -37,7 +37,7 @@ func Run(ctx context.Context, options Options) error {
 	defer stop()
 	err := run(ctx, options)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Whatever was interrupted, stopping is what was asked for.
+		return nil
 	}
 	return err
 }

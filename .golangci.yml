@@ -1,0 +1,79 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exptostd
+    - forcetypeassert
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        # What a program links by importing mq.
+        library:
+          list-mode: strict
+          files: ["**/common/mq/*.go", "**/common/internal/**/*.go", "!**/common/internal/redistest/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/redis/go-redis/v9
+            - github.com/duestream/duestream/common/internal/retry
+            - github.com/duestream/duestream/common/internal/store
+            - github.com/duestream/duestream/common/internal/wheel
+        # The binaries do all their queue work through mq.
+        binaries:
+          files: ["**/producer/**/*.go", "**/consumer/**/*.go", "**/reaper/**/*.go", "**/common/cmd/**/*.go", "**/common/service/**/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/duestream/duestream/common/internal, desc: use package mq}
+            - {pkg: github.com/duestream/duestream/common/mqtest, desc: it is for tests}
+    errcheck:
+      # Nothing can be done when a message to the terminal fails.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    gosec:
+      excludes:
+        - G104 # errcheck does this.
+        - G204 # Running the operator's commands is the product.
+        - G304 # So is reading the operator's files.
+        - G404 # Jitter and the ends of IDs guard nothing.
+    misspell:
+      ignore-rules: [cancelled, cancelling]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    rules:
+      # Closing or killing what was only read from, or is being given up on, has no useful error.
+      - linters: [errcheck]
+        text: '\.(Close|Kill)` is not checked|`disconnect` is not checked'
+      # Tests make their own input, and pass contexts around in order to look at them.
+      - path: _test\.go
+        linters: [gosec, containedctx, unparam]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/duestream/duestream]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,79 @@
+package integration
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/duestream/duestream/common/mqtest"
+)
+
+// TestCommands runs the scripts in testdata/commands, each with a Redis of its own.
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/commands", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			addr := mqtest.Redis(t)
+			env.Vars = append(env.Vars, "ADDR="+addr, "DUESTREAM_REDIS=redis://"+addr, "TZ=Asia/Shanghai", raceOptions)
+			env.Setenv("PATH", binaries+string(os.PathListSeparator)+env.Getenv("PATH"))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "until": until, "capture": capture},
+	})
+}
+
+// exits CODE COMMAND... runs a command that must exit with the code.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	if failure, ok := errors.AsType[*exec.ExitError](ts.Exec(args[1], args[2:]...)); ok {
+		code = failure.ExitCode()
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("it exited with %d, want %s", code, args[0])
+	}
+}
+
+// until PATTERN COMMAND... runs a command until its output matches.
+func until(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		if err := ts.Exec(args[1], args[2:]...); pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		} else if time.Now().After(deadline) {
+			ts.Fatalf("no match in a minute (%v)", err)
+		}
+	}
+}
+
+// capture NAME PATTERN sets a variable to the first group of a pattern in the last output.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match")
+	}
+	ts.Setenv(args[0], match[1])
+}
+
+func TestEveryCommandHasHelpWithExamples(t *testing.T) {
+	s := newSite(t)
+	for _, program := range []string{"producer", "consumer", "reaper", "duectl"} {
+		_, list, _ := strings.Cut(s.run(program, "--help"), "COMMANDS:\n")
+		list, _, _ = strings.Cut(list, "\n\n")
+		equal(s, list != "", true)
+		for line := range strings.Lines(list) {
+			command := strings.Fields(line)[0]
+			help := s.run(program, command, "--help")
+			for _, words := range []string{"Examples:", "  " + program + " " + command, "--redis URL", "--namespace", "--json"} {
+				s.contains(help, words)
+			}
+		}
+	}
+}
