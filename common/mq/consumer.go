@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -114,6 +115,19 @@ type session struct {
 func newConsumerName() string {
 	host, _ := os.Hostname()
 	return fmt.Sprintf("%s-%d-%s", strings.ReplaceAll(host, " ", "-"), os.Getpid(), store.NewNonce())
+}
+
+// letQuickHandlersFinish yields for as long as that lets handlers finish, which makes the next read
+// or batch of results a full one. It waits for nothing.
+func (s *session) letQuickHandlersFinish() {
+	for before := s.running.Load(); before > 0; {
+		runtime.Gosched()
+		after := s.running.Load()
+		if after >= before {
+			return
+		}
+		before = after
+	}
 }
 
 // signal wakes whoever waits on a channel with room for one, now or when they next do.

@@ -3,7 +3,6 @@ package mq
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -186,7 +185,7 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 			f.workers.do(t.run)
 		}
 	}
-	runtime.Gosched() // Quick handlers finish meanwhile, which makes the next read a full one.
+	f.letQuickHandlersFinish()
 }
 
 // vet refuses an entry that another client wrote, if no send would have accepted it.

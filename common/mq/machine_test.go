@@ -403,8 +403,10 @@ func (m *machine) drain(t *rapid.T) {
 		}
 		m.compare(t)
 	}
-	m.clock.Advance(time.Hour)
-	m.reap(t)
+	for range 2 {
+		m.clock.Advance(time.Hour)
+		m.reap(t)
+	}
 	for _, shard := range m.queue.Shards {
 		dead := int64(len(m.where(func(message *modelMessage) bool { return message.shard == shard.Index })))
 		ctx, prefix := t.Context(), fmt.Sprintf("due:{%s:%d}:", modelQueue, shard.Index)

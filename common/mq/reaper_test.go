@@ -107,7 +107,9 @@ func TestEntriesThatAnotherClientDeletesAreCountedAndFreeTheirKeys(t *testing.T)
 	r.ok(r.direct.XTrimMaxLen(t.Context(), stream, 0).Err())
 	equal(r, r.stats().Ready, 0)
 	r.reap()
-	r.waitFor("the index to be cleared", func() bool { return r.direct.HLen(t.Context(), "due:{q:0}:index").Val() == 1 })
+	r.waitFor("the index to be cleared", func() bool {
+		return r.direct.HLen(t.Context(), "due:{q:0}:index").Val()+r.direct.HLen(t.Context(), "due:{q:0}:messages").Val() == 2
+	})
 	r.waitFor("a complaint", func() bool { return strings.Contains(r.logs.String(), "another client deleted") })
 	equal(r, r.stats().Totals.Trimmed, 1)
 	equal(r, r.send(mq.Message{Key: "running"}).Outcome, mq.Created)

@@ -3,7 +3,6 @@ package mq
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 
 	"github.com/duestream/duestream/common/internal/retry"
@@ -38,7 +37,7 @@ func (s *source) settleAll() {
 	defer signal(s.wake)
 	var batch []*task
 	for {
-		runtime.Gosched() // Handlers that are about to finish make the batch larger.
+		s.letQuickHandlersFinish()
 		if batch = s.nextBatch(batch); batch == nil {
 			return
 		}

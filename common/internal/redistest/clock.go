@@ -2,7 +2,7 @@ package redistest
 
 import (
 	"context"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,9 +38,11 @@ func (c *Clock) Now() time.Time { return time.UnixMilli(c.now.Load()) }
 func (c *Clock) Advance(d time.Duration) { c.now.Add(d.Milliseconds()) }
 
 // The time travels as a script's last argument, which the rewritten script takes off first.
+const takeTime = `local stopped_at = table.remove(ARGV) `
+
 var rewrite = strings.NewReplacer(
-	`call('TIME')`, `{table.remove(ARGV):match('^(%d+) (%d+)$')}`,
-	`'XADD', STREAM, '*'`, `'XADD', STREAM, string.format('%d-*', now)`,
+	`call('TIME')`, `{stopped_at:sub(1, -4), stopped_at:sub(-3) .. '000'}`,
+	`'XADD', STREAM, '*'`, `'XADD', STREAM, stopped_at .. '-*'`,
 )
 
 func (c *Clock) process(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
@@ -49,11 +51,10 @@ func (c *Clock) process(ctx context.Context, cmd redis.Cmder, next redis.Process
 		cmd.SetVal(c.Now())
 		return nil
 	case *redis.Cmd:
-		now := c.now.Load()
-		args := append(append([]any{}, cmd.Args()...), strconv.FormatInt(now/1000, 10)+" "+strconv.FormatInt(now%1000*1000, 10))
+		args := append(slices.Clone(cmd.Args()), c.now.Load())
 		switch script, _ := args[min(1, len(args)-1)].(string); cmd.Name() {
 		case "eval":
-			rewritten := rewrite.Replace(script)
+			rewritten := takeTime + rewrite.Replace(script)
 			args[1] = rewritten
 			c.hashes.Store(redis.NewScript(script).Hash(), redis.NewScript(rewritten).Hash())
 		case "evalsha":

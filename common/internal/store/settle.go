@@ -90,11 +90,7 @@ func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) err
 		words, indexed = append(words, &result.Entry.EntryID), indexed || result.Entry.indexed
 	}
 	for i := 0; indexed && i < len(results); i++ {
-		if entry := results[i].Entry; entry.indexed {
-			words = append(words, &entry.ID)
-		} else {
-			words = append(words, "")
-		}
+		words = append(words, &results[i].Entry.ID)
 	}
 	lost, err := s.call(ctx, ackScript, words).Int64Slice()
 	for _, at := range lost {

@@ -1,22 +1,49 @@
 -- Ends messages without a key that were handled. A repeat finds them gone, and changes nothing.
 --
--- ARGV:   '', consumer, n, then n entry ids in ascending order and, if any of their messages is
---         indexed, the n message ids ('' for one that is not).
+-- ARGV:   '', consumer, n, then n entry ids in ascending order and, unless all their messages
+--         are plain, the n message ids.
 -- Result: the positions of the entries that the consumer no longer held.
+
+local consumer, n = ARGV[2], tonumber(ARGV[3])
+local entries, ids = {unpack(ARGV, 4, n + 3)}, {unpack(ARGV, n + 4)}
+
+-- Listing what a consumer holds costs a fifth of a drain, so this first tries to show that it holds
+-- the last entry, and that nobody else holds any from the first to the last. Then each of them has
+-- been delivered, and is either its own or deleted.
+local function unrivalled()
+  local holders = call('XPENDING', STREAM, GROUP)[4]
+  if not holders or #holders > n / 4 then return false end
+  for _, holder in ipairs(holders) do
+    if holder[1] ~= consumer and call('XPENDING', STREAM, GROUP, entries[1], entries[n], '1', holder[1])[1] then return false end
+  end
+  return call('XPENDING', STREAM, GROUP, entries[n], entries[n], '1', consumer)[1] ~= nil
+end
+
+-- Acks the entries that the consumer holds. Returns the set of them, or nil if that is all of them.
+local function ack()
+  local held = {}
+  if unrivalled() then
+    if call('XACK', STREAM, GROUP, unpack(entries)) == n then return nil end
+    for _, entry in ipairs(entries) do held[entry] = call('XRANGE', STREAM, entry, entry)[1] ~= nil end
+    return held
+  end
+  held = held_by(consumer, entries, 1, n)
+  local own = {}
+  for _, entry in ipairs(entries) do own[#own + 1] = held[entry] and entry or nil end
+  if #own > 0 then call('XACK', STREAM, GROUP, unpack(own)) end
+  return #own < n and held or nil
+end
 
 return transition(function()
   allow_at_maxmemory()
-  local args, n = ARGV, tonumber(ARGV[3])
-  local held, lost, entries, ids = held_by(args[2], args, 4, n + 3), {}, {}, {}
-  for at = 0, n - 1 do
-    local entry, id = args[at + 4], args[at + 4 + n]
-    if not held[entry] then
-      lost[#lost + 1] = at
-    else
-      entries[at + 1 - #lost] = entry
-      if id and id ~= '' then ids[#ids + 1] = id end
+  local held, lost = ack(), {}
+  for at = held and n or 0, 1, -1 do
+    if not held[entries[at]] then
+      lost[#lost + 1] = at - 1
+      table.remove(entries, at)
+      if #ids > 0 then table.remove(ids, at) end
     end
   end
-  acknowledge(entries, ids)
+  forget(entries, ids)
   return lost
 end)

@@ -5,12 +5,9 @@
 -- Result: a line with the entry id of each message, as far as there was room.
 
 return once(function()
-  check_for_ready()
-  local args, envelope, entries = ARGV, ARGV[4], {}
-  for i = 1, math.min(#args - 4, vacancies()) do
-    entries[i] = call('XADD', STREAM, '*', '_due', envelope, 'body', args[i + 4])
-  end
-  appended = #entries > 0
+  local args, envelope, entries, n = ARGV, ARGV[4], {}, math.min(#ARGV - 4, vacancies())
+  if n > 0 then prepare_to_append() end
+  for i = 1, n do entries[i] = call('XADD', STREAM, '*', '_due', envelope, 'body', args[i + 4]) end
   count('sent', #entries)
   return table.concat(entries, '\n')
 end)

@@ -5,7 +5,7 @@
 -- Result: a line for each message: its entry id if plain, else "<outcome> <id> <due>"; or "full".
 
 return once(function()
-  check_for_ready() -- If the group is gone, this fails before anything is written.
+  pending() -- If the group is gone, this fails before anything is written.
   local room, lines, plain = vacancies(), {}, 0
   for i = 4, #ARGV, 3 do
     local line = 'full'

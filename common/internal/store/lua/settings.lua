@@ -9,13 +9,19 @@
 
 local LOCK_TIME = 5000
 local action, given_revision, given_settings = ARGV[2], ARGV[3], ARGV[4]
-local stored_settings = meta[3]
+
+-- The shares of all the shards add up to the capacity, unless that is less than one each.
+local function write_share()
+  if not settings.capacity then return call('HDEL', META, 'share') end
+  call('HSET', META, 'share', math.max(math.floor((settings.capacity + settings.shards - 1 - shard) / settings.shards), 1))
+end
 
 local function write(new_revision, new_settings)
   local lease = settings and settings.lease
   revision, stored_settings, settings = new_revision, new_settings, cjson.decode(new_settings)
   call('HSET', META, 'format', FORMAT, 'revision', revision, 'settings', stored_settings)
   call('HDEL', META, 'locked_until')
+  write_share()
   -- Consumers renew at the old pace until they hear of a shorter lease.
   if lease and settings.lease < lease and pending() > 0 then call('HSET', META, 'reclaim_after', now + lease) end
   hint('settings')

@@ -44,6 +44,7 @@ return transition(function()
       if message and message.home == DEAD then died[#died + 1] = i - 1 end
     end
   end
-  acknowledge(acked, ids)
+  if #acked > 0 then call('XACK', STREAM, GROUP, unpack(acked)) end
+  forget(acked, ids)
   return {lost, died}
 end)

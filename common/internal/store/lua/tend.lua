@@ -19,7 +19,7 @@ local function upkeep()
   local behind = now >= reclaim_after and reclaim()
   behind = sweep_records() or behind
   behind = sweep_dead_letters() or behind
-  behind = audit_index() or behind
+  behind = audit() or behind
   remove_idle_consumers()
 
   if behind then call('HSET', META, 'behind', 1) elseif state[3] then call('HDEL', META, 'behind') end

@@ -1,4 +1,4 @@
--- The shard that a script runs on: its keys, its clock, its settings and its hints.
+-- The shard that a script runs on: its keys, its revision, its room and its hints.
 --
 -- Every script gets the same KEYS, and as ARGV[1] the revision of the settings that its caller
 -- knows, or '' if it does not rely on them. No script has a shebang, since with one a Redis at
@@ -13,15 +13,11 @@ local NEVER = '+inf'
 
 local call = redis.call
 
-local clock = call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
-local meta = call('HMGET', META, 'format', 'revision', 'settings', 'wake')
+local meta = call('HMGET', META, 'format', 'revision', 'wake', 'share', ARGV[2] or '')
 if meta[1] and tonumber(meta[1]) > FORMAT then
   return redis.error_reply('DUEFORMAT ' .. meta[1])
 end
-local revision, next_visit = meta[2], tonumber(meta[4])
-local settings = meta[3] and cjson.decode(meta[3])
+local revision, next_visit = meta[2], meta[3]
 
 -- The namespace, the queue and the shard's number.
 local function names()
@@ -40,12 +36,9 @@ local function members(sorted_set)
   return call('ZCARD', sorted_set) - 1
 end
 
--- How many more messages this shard takes. The shares of all shards add up to the capacity.
+-- How many more messages this shard takes, out of its share of the capacity.
 local function vacancies()
-  if not settings.capacity then return math.huge end
-  local share = math.floor(settings.capacity / settings.shards)
-  if tonumber((select(3, names()))) < settings.capacity % settings.shards then share = share + 1 end
-  return math.max(share, 1) - call('XLEN', STREAM) - members(TIMERS)
+  return meta[4] and meta[4] - call('XLEN', STREAM) - members(TIMERS) or math.huge
 end
 
 -- At maxmemory Redis refuses a script only if its first write allocates. Scripts that drain a
@@ -62,58 +55,46 @@ local function hint(kind, details)
 end
 
 -- What a script has to tell others is gathered here, and told once as it ends.
-local counts, wake_at, appended, nothing_ready = {}, nil, false, nil
+local counts, wake_at, nothing_ready = {}, nil, nil
 
 local function count(name, n)
   counts[name] = (counts[name] or 0) + (n or 1)
 end
 
 -- Consumers wait for a hint only once they have found nothing ready, so only then is one sent.
-local function check_for_ready()
+local function prepare_to_append()
   if nothing_ready == nil then nothing_ready = call('XLEN', STREAM) <= pending() end
-end
-
-local function announce()
-  for name, n in pairs(counts) do call('HINCRBY', META, name, n) end
-  if appended and nothing_ready then hint('ready') end
-  if wake_at and (not next_visit or wake_at < next_visit) then
-    call('HSET', META, 'wake', wake_at)
-    hint('wake')
-  end
-end
-
-local function stale()
-  if not settings or (ARGV[1] ~= '' and ARGV[1] ~= revision) then
-    return redis.error_reply('DUESTALE the shard is missing or its settings have changed')
-  end
 end
 
 -- Runs the body of a script that is harmless to run twice.
 local function transition(body)
-  local refusal = stale()
-  if refusal then return refusal end
+  if not revision or (ARGV[1] ~= '' and ARGV[1] ~= revision) then
+    return redis.error_reply('DUESTALE the shard is missing or its settings have changed')
+  end
   local reply = body()
-  announce()
+  for name, n in pairs(counts) do call('HINCRBY', META, name, string.format('%d', n)) end
+  if nothing_ready then hint('ready') end
+  if wake_at and (not next_visit or wake_at < tonumber(next_visit)) then
+    call('HSET', META, 'wake', wake_at)
+    hint('wake')
+  end
   return reply
 end
-
-local REPLAY_WINDOW = 120000
 
 -- Runs the body of a script that must act once, however often a lost reply makes the client repeat
 -- it. ARGV[2] is the META field of a caller, which makes one call at a time, and ARGV[3] numbers
 -- the call. The body returns a string, which is kept to answer a repeat.
 local function once(body)
-  local caller, number = ARGV[2], ARGV[3]
-  local record = call('HGET', META, caller)
+  local caller, number, record = ARGV[2], ARGV[3], meta[5]
   if record then
-    local last, reply = record:match('^(%d+) %d+ ()')
+    local last, reply = record:match('^%*?(%d+) ()')
     if last == number then return record:sub(reply) end
     if tonumber(last) > tonumber(number) then return redis.error_reply('DUELATE its caller gave up on this call') end
   end
   return transition(function()
     local reply = body()
-    call('HSET', META, caller, number .. ' ' .. clock[1] .. ' ' .. reply)
-    if not record then call('ZADD', SWEEP, now + REPLAY_WINDOW, caller) end
+    call('HSET', META, caller, number .. ' ' .. reply)
+    if not record then call('ZADD', SWEEP, '0', caller) end
     return reply
   end)
 end

@@ -16,11 +16,10 @@ local function held_by(consumer, list, first, last)
   return held
 end
 
--- Deletes the entries of messages that were handled, and the ids of those among them that are indexed.
-local function acknowledge(entries, ids)
+-- Deletes what is left of messages that were handled and acked: entries, and the ids in MESSAGES.
+local function forget(entries, ids)
   if #entries == 0 then return end
-  call('XACK', STREAM, GROUP, unpack(entries))
   call('XDEL', STREAM, unpack(entries))
-  if #ids > 0 then call('HDEL', INDEX, unpack(ids)) end
+  if #ids > 0 then call('HDEL', MESSAGES, unpack(ids)) end
   count('handled', #entries)
 end

@@ -2,10 +2,16 @@
 --
 -- Here a message is {env, body, home, entry}: its envelope, its opaque body, the key that holds it
 -- (nil for a new one) and, in the stream, its entry id. In the stream it is the fields _due and
--- body. Anywhere else it is a record in MESSAGES (the envelope, a newline, the body) whose id is a
--- member of the sorted set that is its home.
+-- body, and MESSAGES has its entry id. Anywhere else its id is a member of the sorted set that is
+-- its home, and MESSAGES has its record: the envelope, a newline, the body.
 
 local _, queue, shard = names()
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local stored_settings = call('HGET', META, 'settings')
+local settings = stored_settings and cjson.decode(stored_settings)
 
 -- The work of one call is bounded, since Redis serves nobody else meanwhile.
 local MAX_COUNT = 500
@@ -63,25 +69,26 @@ local function load_entry(entry)
   return found and from_entry(found)
 end
 
-local function split_record(record)
+local function from_record(record, home)
   local newline = record:find('\n', 1, true)
-  return record:sub(1, newline - 1), record:sub(newline + 1)
+  return {env = cjson.decode(record:sub(1, newline - 1)), body = record:sub(newline + 1), home = home}
 end
 
 local function load_record(id, home)
-  local record = call('HGET', MESSAGES, id)
-  if not record or id == '' then return nil end
-  local envelope, body = split_record(record)
-  return {env = cjson.decode(envelope), body = body, home = home}
+  local record = id ~= '' and call('HGET', MESSAGES, id)
+  return record and from_record(record, home)
 end
 
--- A plain message has no index entry: its id contains its entry id.
+local function is_record(value)
+  return value:sub(1, 1) == '{'
+end
+
+-- A plain message is not in MESSAGES: its id contains its entry id.
 local function find(id)
-  for _, home in ipairs({TIMERS, DEAD}) do
-    if call('ZSCORE', home, id) then return load_record(id, home) end
-  end
-  local entry = call('HGET', INDEX, id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
-  local message = entry and load_entry(entry)
+  local value = call('HGET', MESSAGES, id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
+  if not value then return nil end
+  if is_record(value) then return from_record(value, call('ZSCORE', TIMERS, id) and TIMERS or DEAD) end
+  local message = load_entry(value)
   if message and message.env.id == id then return message end
 end
 

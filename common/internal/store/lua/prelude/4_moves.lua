@@ -10,33 +10,24 @@ local function wake_reaper(at)
 end
 
 local function append(envelope, body)
-  check_for_ready()
-  appended = true
+  prepare_to_append()
   return call('XADD', STREAM, '*', '_due', envelope, 'body', body)
 end
 
--- Removes a message from its home, sparing what its copy in new_home, if any, has overwritten.
+-- Removes a message from its home, unless that is a sorted set in which it has just been moved.
 local function vacate(message, new_home)
-  local home, id = message.home, message.env.id
-  if home == STREAM then
+  if message.entry then
     call('XACK', STREAM, GROUP, message.entry)
     call('XDEL', STREAM, message.entry)
-    if new_home ~= STREAM then call('HDEL', INDEX, id) end
-  elseif home then
-    if new_home ~= home then call('ZREM', home, id) end
-    if not new_home or new_home == STREAM then call('HDEL', MESSAGES, id) end
+  elseif message.home and message.home ~= new_home then
+    call('ZREM', message.home, message.env.id)
   end
 end
 
 local function move(message, home, score)
   local id, envelope, entry = message.env.id, cjson.encode(message.env), nil
-  if home == STREAM then
-    entry = append(envelope, message.body)
-    call('HSET', INDEX, id, entry)
-  else
-    call('HSET', MESSAGES, id, envelope .. '\n' .. message.body)
-    call('ZADD', home, score, id)
-  end
+  if home == STREAM then entry = append(envelope, message.body) else call('ZADD', home, score, id) end
+  call('HSET', MESSAGES, id, entry or envelope .. '\n' .. message.body)
   vacate(message, home)
   message.home, message.entry = home, entry
 end
@@ -76,6 +67,7 @@ end
 -- Ends a message for good, and counts how.
 local function discard(message, ending)
   vacate(message)
+  call('HDEL', MESSAGES, message.env.id)
   release_key(message.env)
   count(ending)
 end
@@ -121,9 +113,9 @@ local function fail(message, cause, delay)
   run_again(message, delay or backoff(env))
 end
 
--- Counts running entries that another client deleted, and has the reaper look through the index
--- for what they left behind.
+-- Counts running entries that another client deleted, and has the reaper look for what
+-- they left behind.
 local function note_deleted(n)
   count('trimmed', n)
-  call('HSET', META, 'audit', '0')
+  call('HSET', META, 'audit', 'messages 0')
 end

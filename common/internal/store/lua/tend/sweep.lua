@@ -1,12 +1,18 @@
 -- Each of these removes a bounded amount, and returns true if there may be more.
 
--- A caller's record is rewritten with each call, so its time is in the record, not in the score.
+local REPLAY_WINDOW = 120000
+
+-- A caller's record is marked with a star, which its next call overwrites. One that still has its
+-- star a whole window later is removed. So a send need not look at the clock.
 local function sweep_reply(caller)
-  local seconds = (call('HGET', META, caller) or ''):match('^%d+ (%d+) ') or 0
-  local ends = (seconds + 1) * 1000 + REPLAY_WINDOW
-  if ends > now then return call('ZADD', SWEEP, ends, caller) end
-  call('HDEL', META, caller)
-  call('ZREM', SWEEP, caller)
+  local record = call('HGET', META, caller)
+  if record and record:sub(1, 1) ~= '*' then
+    call('HSET', META, caller, '*' .. record)
+    call('ZADD', SWEEP, now + REPLAY_WINDOW, caller)
+  else
+    call('HDEL', META, caller)
+    call('ZREM', SWEEP, caller)
+  end
 end
 
 local function sweep_records()
@@ -32,17 +38,18 @@ local function sweep_dead_letters()
   return #ids == MAX_COUNT
 end
 
--- Clears what the index says of entries that another client deleted.
-local function audit_index()
-  local cursor = call('HGET', META, 'audit')
-  if not cursor then return false end
-  local page = call('HSCAN', INDEX, cursor, 'COUNT', 100)
+-- Clears what is known of entries that another client deleted: their ids, and then their keys.
+local function audit()
+  local hash, cursor = (call('HGET', META, 'audit') or ''):match('^(%a+) (%d+)$')
+  if not hash then return false end
+  local page = call('HSCAN', hash == 'messages' and MESSAGES or INDEX, cursor, 'COUNT', 20)
   for i = 1, #page[2], 2 do
     local field, value = page[2][i], page[2][i + 1]
     local key = field:match('^key:(.*)$')
     if key and not find(value) then release_key({key = key, id = value}) end
-    if field:find('^%d') and not load_entry(value) then call('HDEL', INDEX, field) end
+    if field:find('^%d') and not is_record(value) and not load_entry(value) then call('HDEL', MESSAGES, field) end
   end
-  if page[1] == '0' then call('HDEL', META, 'audit') else call('HSET', META, 'audit', page[1]) end
-  return page[1] ~= '0'
+  local following = page[1] ~= '0' and hash .. ' ' .. page[1] or hash == 'messages' and 'index 0'
+  if following then call('HSET', META, 'audit', following) else call('HDEL', META, 'audit') end
+  return following
 end
