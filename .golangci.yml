@@ -36,8 +36,11 @@ linters:
           allow:
             - $gostd
             - github.com/redis/go-redis/v9
+            - github.com/netresearch/go-cron
+            - github.com/duestream/duestream/common/internal/cron
             - github.com/duestream/duestream/common/internal/retry
             - github.com/duestream/duestream/common/internal/store
+            - github.com/duestream/duestream/common/internal/topic
             - github.com/duestream/duestream/common/internal/wheel
         # The binaries do all their queue work through mq.
         binaries:

@@ -12,6 +12,8 @@ import (
 // message that has it; an ID names a dead letter too.
 type Ref struct{ Queue, Key, ID string }
 
+func (r Ref) stored() store.Ref { return store.Ref{Key: r.Key, ID: r.ID} }
+
 func (r Ref) describe() string {
 	if r.Key != "" {
 		return fmt.Sprintf("key %q", r.Key)
@@ -24,7 +26,7 @@ func (r Ref) notFound(what string) error {
 }
 
 // withShard runs use on the shard where the message would be, unless no message can have its ID.
-func (c *Client) withShard(ctx context.Context, ref Ref, use func(*store.Shard, store.Ref) error) error {
+func (c *Client) withShard(ctx context.Context, ref Ref, use func(*store.Queue, *store.Shard) error) error {
 	if (ref.Key == "") == (ref.ID == "") {
 		return errorf(ErrInvalid, "name the message by exactly one of its key and its ID")
 	}
@@ -33,22 +35,22 @@ func (c *Client) withShard(ctx context.Context, ref Ref, use func(*store.Shard, 
 	}
 	return c.withQueue(ctx, ref.Queue, func(queue *store.Queue) error {
 		if ref.Key != "" {
-			return use(queue.ShardOfKey(ref.Key), store.Ref{Key: ref.Key})
+			return use(queue, queue.ShardOfKey(ref.Key))
 		}
 		index, _, ok := store.ParseID(ref.ID)
 		if !ok {
 			return ref.notFound("message")
 		}
 		// An index past the end may come of stale settings, which any shard will report.
-		return use(queue.Shards[index%len(queue.Shards)], store.Ref{ID: ref.ID})
+		return use(queue, queue.Shards[index%len(queue.Shards)])
 	})
 }
 
 // Get reads a message. It fails with [ErrNotFound] once that is handled, cancelled or replaced.
 func (c *Client) Get(ctx context.Context, ref Ref) (Info, error) {
 	var info Info
-	err := c.withShard(ctx, ref, func(shard *store.Shard, target store.Ref) error {
-		found, err := shard.Get(ctx, target)
+	err := c.withShard(ctx, ref, func(queue *store.Queue, shard *store.Shard) error {
+		found, err := shard.Get(ctx, ref.stored())
 		switch {
 		case err != nil:
 			return err
@@ -57,7 +59,7 @@ func (c *Client) Get(ctx context.Context, ref Ref) (Info, error) {
 		case found.State == store.Absent:
 			return ref.notFound("message")
 		}
-		info = newInfo(ref.Queue, &found)
+		info = newInfo(queue, &found)
 		return nil
 	})
 	return info, err
@@ -77,20 +79,20 @@ type Change struct {
 // If the message was [Running], its handler's context is cancelled, but the handler may have done
 // its work already. The message is not retried, and any replacement waiting behind it goes too.
 func (c *Client) Cancel(ctx context.Context, ref Ref) (Change, error) {
-	return c.change(ctx, ref, func(shard *store.Shard, target store.Ref) (store.Change, error) {
-		return shard.Cancel(ctx, target)
+	return c.change(ctx, ref, func(shard *store.Shard) (store.Change, error) {
+		return shard.Cancel(ctx, ref.stored())
 	})
 }
 
-// Reschedule gives a scheduled or ready message a new due time. It fails with [ErrWrongState] if
-// the message is running, and with [ErrNotFound] if it is not live.
+// Reschedule gives a scheduled or ready message a new due time, from which its TTL runs anew.
+// It fails with [ErrWrongState] if the message is running, and with [ErrNotFound] if it is not live.
 func (c *Client) Reschedule(ctx context.Context, ref Ref, when When) (Change, error) {
 	delay, due, err := when.resolve()
 	if err != nil {
 		return Change{}, err
 	}
-	change, err := c.change(ctx, ref, func(shard *store.Shard, target store.Ref) (store.Change, error) {
-		return shard.Reschedule(ctx, target, delay, due)
+	change, err := c.change(ctx, ref, func(shard *store.Shard) (store.Change, error) {
+		return shard.Reschedule(ctx, ref.stored(), delay, due)
 	})
 	if change.Was == Running {
 		return Change{}, errorf(ErrWrongState,
@@ -99,10 +101,10 @@ func (c *Client) Reschedule(ctx context.Context, ref Ref, when When) (Change, er
 	return change, err
 }
 
-func (c *Client) change(ctx context.Context, ref Ref, apply func(*store.Shard, store.Ref) (store.Change, error)) (Change, error) {
+func (c *Client) change(ctx context.Context, ref Ref, apply func(*store.Shard) (store.Change, error)) (Change, error) {
 	var change Change
-	err := c.withShard(ctx, ref, func(shard *store.Shard, target store.Ref) error {
-		applied, err := apply(shard, target)
+	err := c.withShard(ctx, ref, func(_ *store.Queue, shard *store.Shard) error {
+		applied, err := apply(shard)
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -19,8 +20,13 @@ const NoTimeout time.Duration = -1
 
 // ConsumerConfig configures a [Consumer]. Only Queues is required.
 type ConsumerConfig struct {
-	// Queues are the queues to read, which take turns.
+	// Queues are the queues to read.
 	Queues []string
+	// Weights, by queue, are the shares of the messages started while several queues have some ready.
+	// A queue that is not named has weight 1.
+	Weights map[string]int
+	// Strict, in place of weights, reads a queue only while those before it have nothing ready.
+	Strict bool
 	// Concurrency is the most handlers that run at once, over all the queues. The default is 10.
 	Concurrency int
 	// Timeout ends a handler's context. A handler that ignores it loses its lease, and the message
@@ -56,7 +62,15 @@ func NewConsumer(client *Client, handler Handler, cfg ConsumerConfig) (*Consumer
 			return nil, errorf(ErrInvalid, "queue %q is named twice", name)
 		}
 	}
-	cfg.Queues = slices.Clone(cfg.Queues)
+	for name, weight := range cfg.Weights {
+		if cfg.Strict || !slices.Contains(cfg.Queues, name) {
+			return nil, errorf(ErrInvalid, "queue %q has a weight, but the order is strict or it is not among the queues", name)
+		}
+		if err := checkRange("weight of queue "+name, weight, 1, 1_000_000); err != nil {
+			return nil, err
+		}
+	}
+	cfg.Queues, cfg.Weights = slices.Clone(cfg.Queues), maps.Clone(cfg.Weights)
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, 10)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Minute)
 	cfg.Grace = cmp.Or(cfg.Grace, 8*time.Second)

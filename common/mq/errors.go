@@ -17,6 +17,8 @@ var (
 	ErrFull = errors.New("queue is full")
 	// ErrNotFound means that there is no such queue or message.
 	ErrNotFound = errors.New("not found")
+	// ErrNoRoute means that no queue is bound to a topic. It is also [ErrNotFound].
+	ErrNoRoute = fmt.Errorf("%w: no route", ErrNotFound)
 	// ErrWrongState means that the message or the queue is not in a state that allows the change.
 	ErrWrongState = errors.New("wrong state")
 	// ErrUnavailable means that Redis is away or out of memory. If it was the reply that got lost,

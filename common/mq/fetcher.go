@@ -1,13 +1,12 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
+	"math"
 	"time"
 
-	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -27,26 +26,14 @@ type fetcher struct {
 	*session
 	feeds  []*feed
 	byName map[string]*feed
-	turn   int // the feed that was read last
-}
-
-// A feed is the fetcher's view of one queue.
-type feed struct {
-	name     string
-	queue    *store.Queue // nil until it is first opened
-	stale    atomic.Bool
-	reopenAt time.Time
-	backoff  retry.Backoff
-	turn     int // the source that was read last
-
-	mu      sync.Mutex // lets hints read sources, which only the fetcher writes
-	sources []*source  // never shrinks, though the queue may come to have fewer shards
+	// progress is the least of any feed that had something ready, as of the last read.
+	progress float64
 }
 
 func newFetcher(s *session) *fetcher {
 	f := &fetcher{session: s, byName: map[string]*feed{}}
 	for _, name := range s.config.Queues {
-		f.byName[name] = &feed{name: name}
+		f.byName[name] = &feed{name: name, weight: float64(cmp.Or(s.config.Weights[name], 1))}
 		f.feeds = append(f.feeds, f.byName[name])
 	}
 	return f
@@ -62,9 +49,10 @@ func (f *fetcher) run(ctx context.Context) error {
 		}
 		wakeAt := now.Add(pollInterval)
 		if free := f.config.Concurrency - int(f.running.Load()); free > 0 {
-			feed, source, next := f.pick(now)
-			if source != nil {
-				f.read(ctx, feed, source, min(free, store.MaxBatch))
+			feed, source, share, next := f.pick(now)
+			// A source that is only a moment behind with its results keeps its turn.
+			if source != nil && !source.backedUp() {
+				f.read(ctx, feed, source, min(free, share, store.MaxBatch))
 				continue
 			}
 			wakeAt = next
@@ -104,49 +92,34 @@ func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-func (feed *feed) update(s *session, queue *store.Queue) {
-	if queue == feed.queue {
-		return
-	}
-	feed.queue = queue
-	feed.mu.Lock()
-	defer feed.mu.Unlock()
-	for _, shard := range queue.Shards[min(len(feed.sources), len(queue.Shards)):] {
-		feed.sources = append(feed.sources, newSource(s, shard))
-	}
-	for _, source := range feed.sources {
-		source.setLease(duration(queue.Settings.Lease))
-		source.hinted.Store(true)
-	}
-}
-
-// pick returns the next source that may have something ready, or else when to look again.
-func (f *fetcher) pick(now time.Time) (*feed, *source, time.Time) {
-	next := now.Add(pollInterval)
-	for range f.feeds {
-		f.turn = (f.turn + 1) % len(f.feeds)
-		feed := f.feeds[f.turn]
-		if feed.queue == nil {
+// pick chooses the source to read next, and its feed's share of the handlers among the feeds that
+// may have something ready. If there is none, it returns when to look again.
+func (f *fetcher) pick(now time.Time) (chosen *feed, from *source, share int, next time.Time) {
+	next = now.Add(pollInterval)
+	var weights float64
+	for _, feed := range f.feeds {
+		var source *source
+		if source, next = feed.next(now, next); source == nil {
 			continue
 		}
-		for range feed.queue.Shards {
-			feed.turn = (feed.turn + 1) % len(feed.queue.Shards)
-			source := feed.sources[feed.turn]
-			switch {
-			case source.backedUp():
-			case source.hinted.Load() || !now.Before(source.readAt):
-				return feed, source, now
-			case source.readAt.Before(next):
-				next = source.readAt
-			}
+		if f.config.Strict {
+			return feed, source, f.config.Concurrency, next
+		}
+		// A queue saves up no turns while it is idle.
+		feed.progress, weights = max(feed.progress, f.progress), weights+feed.weight
+		if chosen == nil || feed.progress < chosen.progress {
+			chosen, from = feed, source
 		}
 	}
-	return nil, nil, next
+	if chosen != nil {
+		f.progress, share = chosen.progress, int(math.Ceil(float64(f.config.Concurrency)*chosen.weight/weights))
+	}
+	return chosen, from, share, next
 }
 
 func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count int) {
 	var block time.Duration
-	if len(f.feeds) == 1 && len(feed.queue.Shards) == 1 {
+	if len(f.feeds) == 1 && len(feed.queue.Shards) == 1 && feed.queue.Settings.RateCount == 0 {
 		select {
 		case f.client.blockers <- struct{}{}:
 			defer func() { <-f.client.blockers }()
@@ -154,9 +127,7 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 		default:
 		}
 	}
-
-	source.hinted.Store(false)
-	entries, err := source.read(ctx, count, block)
+	entries, now, err := feed.read(ctx, source, count, block)
 	if err != nil {
 		if errors.Is(err, store.ErrStale) {
 			feed.stale.Store(true)
@@ -168,16 +139,17 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 	}
 	f.client.outage.Succeeded()
 	source.backoff.Reset()
-	if source.readAt = (time.Time{}); block == 0 && len(entries) < count {
-		source.readAt = time.Now().Add(pollInterval)
-	}
+	feed.progress += float64(len(entries)) / feed.weight
 
-	tasks := source.hold(entries)
+	tasks := source.hold(feed.queue, entries)
 	for i := range tasks {
 		t := &tasks[i]
+		expires := t.entry.Expires(feed.queue.Settings.TTL)
 		switch verdict, err := vet(feed.queue, t.entry); {
 		case err != nil:
 			t.finish(verdict, err)
+		case expires != 0 && expires <= now:
+			t.finish(store.Expired, nil)
 		case ctx.Err() != nil:
 			t.finish(store.Returned, nil)
 		default:

@@ -14,12 +14,19 @@ type Delivery struct {
 	// ID is the same on every attempt, so it can make a handler idempotent.
 	ID               string
 	Queue, Key, Kind string
-	Body             []byte
-	Headers          map[string]string
+	// Topic is the one that it was sent to, if any.
+	Topic   string
+	Body    []byte
+	Headers map[string]string
 	// Attempt starts at 1.
 	Attempt int
 	// DueAt is when this attempt was due.
 	DueAt time.Time
+	// Checkpoint is what an earlier message with this key left with [Delivery.SetCheckpoint].
+	Checkpoint []byte
+
+	followUps     []Message
+	newCheckpoint []byte // nil if it is left as it is
 }
 
 // A Handler does the work of a message. Nil ends the message; an error or a panic spends an attempt,

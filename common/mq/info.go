@@ -28,6 +28,12 @@ const (
 	OutOfAttempts Reason = "out_of_attempts"
 	// Rejected means that the handler returned a [Permanent] error.
 	Rejected = Reason(store.Rejected)
+	// Expired means that its TTL ran out before it could start, or start again.
+	Expired = Reason(store.Expired)
+	// Unroutable means that a follow-up or a routed dead letter had nowhere to go.
+	Unroutable = Reason(store.Unroutable)
+	// Cycle means that it died again and again along routes that lead back to each other.
+	Cycle Reason = "cycle"
 	// Malformed means that another client wrote an entry which is no message.
 	Malformed = Reason(store.Malformed)
 	// Oversized means that another client wrote an entry which is past a limit.
@@ -37,12 +43,17 @@ const (
 // Info is a stored message.
 type Info struct {
 	ID, Queue, Key, Kind string
-	State                State
-	Body                 []byte
-	Headers              map[string]string
+	// Topic is the one that it was sent to, if any.
+	Topic   string
+	State   State
+	Body    []byte
+	Headers map[string]string
 	// Attempt is the attempt that is running or comes next or, for a dead letter, the last one made.
 	Attempt       int
 	SentAt, DueAt time.Time
+	// TTL is the message's own. ExpiresAt, which heeds the queue's too, is set if it is live and has either.
+	TTL       time.Duration
+	ExpiresAt time.Time
 	// LastError is the error of the latest attempt that failed.
 	LastError string
 
@@ -54,17 +65,19 @@ type Info struct {
 	DiedAt time.Time
 }
 
-func newInfo(queue string, found *store.Found) Info {
+func newInfo(queue *store.Queue, found *store.Found) Info {
 	_, sent, _ := store.ParseID(found.ID)
 	info := Info{
-		ID: found.ID, Queue: queue, Key: found.Key, Kind: found.Kind, State: State(found.State),
+		ID: found.ID, Queue: queue.Name, Key: found.Key, Kind: found.Kind, Topic: found.Topic, State: State(found.State),
 		Body: found.Body, Headers: found.Headers, Attempt: found.Spent + 1,
-		SentAt: instant(sent), DueAt: instant(found.Due), LastError: found.Error,
+		SentAt: instant(sent), DueAt: instant(found.Due), TTL: duration(found.TTL), LastError: found.Error,
 		Consumer: found.Consumer, Successor: found.Successor,
 		Reason: Reason(found.Reason), DiedAt: instant(found.Died),
 	}
 	if info.State == Dead {
 		info.Attempt = found.Spent
+	} else {
+		info.ExpiresAt = instant(found.Expires(queue.Settings.TTL))
 	}
 	return info
 }

@@ -22,8 +22,11 @@ func NewInspector(client *Client) *Inspector { return &Inspector{client: client}
 type QueueStats struct {
 	Queue                           string
 	Scheduled, Ready, Running, Dead int64
-	Totals                          Totals
-	Config                          QueueConfig
+	// Outbox counts the follow-ups and dead letters that wait for a reaper to forward them.
+	Outbox    int64
+	Schedules int64
+	Totals    Totals
+	Config    QueueConfig
 }
 
 // Totals count what has happened in a queue since it was made.
@@ -56,7 +59,7 @@ func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, 
 				}
 			}
 			list = append(list, QueueStats{
-				Queue: name, Scheduled: n.Scheduled, Ready: n.Ready, Running: n.Running, Dead: n.Dead,
+				Queue: name, Scheduled: n.Scheduled, Ready: n.Ready, Running: n.Running, Dead: n.Dead, Outbox: n.Outbox, Schedules: n.Schedules,
 				Totals: Totals{
 					Sent: n.Sent, Handled: n.Handled, Died: n.Died, Cancelled: n.Cancelled, Replaced: n.Replaced,
 					Failed: n.Failed, Reclaimed: n.Reclaimed, Trimmed: n.Trimmed,
@@ -106,31 +109,46 @@ func (i *Inspector) List(ctx context.Context, filter Filter) (Page, error) {
 	if filter.ID != "" {
 		return i.listOne(ctx, filter)
 	}
-	index, position, err := parseCursor(filter.Cursor, filter.State)
-	if err != nil {
-		return Page{}, err
-	}
 	var page Page
+	var err error
+	page.Next, err = i.turnPage(ctx, filter, string(filter.State), func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
+		found, next, err := shard.List(ctx, string(filter.State), cmp.Or(filter.Limit, 100), position)
+		for n := range found {
+			page.Messages = append(page.Messages, newInfo(queue, &found[n]))
+		}
+		return next, len(found), err
+	})
+	return page, err
+}
+
+// A pageReader reads from a position in a shard, "" at first. It returns the next, "" at the shard's
+// end, and how much it read.
+type pageReader func(queue *store.Queue, shard *store.Shard, position string) (next string, count int, err error)
+
+// turnPage reads from the filter's cursor, passing over shards that have nothing, and returns the next.
+func (i *Inspector) turnPage(ctx context.Context, filter Filter, listing string, read pageReader) (cursor string, err error) {
+	index, position, err := parseCursor(filter.Cursor, listing)
+	if err != nil {
+		return "", err
+	}
 	err = i.client.withQueue(ctx, filter.Queue, func(queue *store.Queue) error {
-		for ; index < len(queue.Shards) && len(page.Messages) == 0; index, position = index+1, "" {
-			found, next, err := queue.Shards[index].List(ctx, string(filter.State), cmp.Or(filter.Limit, 100), position)
-			if err != nil {
+		for count := 0; index < len(queue.Shards); index++ {
+			if count > 0 {
+				cursor = formatCursor(index, listing, "")
+				return nil
+			}
+			var next string
+			if next, count, err = read(queue, queue.Shards[index], position); err != nil {
 				return err
 			}
-			for n := range found {
-				page.Messages = append(page.Messages, newInfo(filter.Queue, &found[n]))
-			}
-			if next != "" {
-				page.Next = formatCursor(index, filter.State, next)
+			if position = ""; next != "" {
+				cursor = formatCursor(index, listing, next)
 				return nil
 			}
 		}
-		if index < len(queue.Shards) {
-			page.Next = formatCursor(index, filter.State, "")
-		}
 		return nil
 	})
-	return page, err
+	return cursor, err
 }
 
 func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
@@ -145,20 +163,20 @@ func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
 	return Page{Messages: []Info{info}}, nil
 }
 
-var cursorForm = regexp.MustCompile(`^(\d{1,3}) (\w+) (|\d+-\d+|[\w.+]+ .*)$`)
+var cursorForm = regexp.MustCompile(`^(\d{1,3}) (\w+) (|\d+|\d+-\d+|[\w.+]+ .*)$`)
 
-func formatCursor(shard int, state State, position string) string {
-	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(shard) + " " + string(state) + " " + position))
+func formatCursor(shard int, listing, position string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(shard) + " " + listing + " " + position))
 }
 
-func parseCursor(cursor string, state State) (shard int, position string, err error) {
+func parseCursor(cursor, listing string) (shard int, position string, err error) {
 	if cursor == "" {
 		return 0, "", nil
 	}
 	text, _ := base64.RawURLEncoding.DecodeString(cursor)
 	parts := cursorForm.FindStringSubmatch(string(text))
-	if parts == nil || parts[2] != string(state) {
-		return 0, "", errorf(ErrInvalid, "the cursor is not from a listing of %s messages", state)
+	if parts == nil || parts[2] != listing {
+		return 0, "", errorf(ErrInvalid, "the cursor is not from this listing (%s)", listing)
 	}
 	shard, err = strconv.Atoi(parts[1])
 	return shard, parts[3], err

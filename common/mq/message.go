@@ -7,9 +7,10 @@ import (
 	"github.com/duestream/duestream/common/internal/store"
 )
 
-// Message is a message to send. Only Queue is required.
+// Message is a message to send. Only one of Queue and Topic is required.
 type Message struct {
-	Queue string
+	// A message goes to a Queue, or as a copy to each queue that is bound to a Topic.
+	Queue, Topic string
 	// Kind is a label to dispatch and filter on, such as "order.close".
 	Kind string
 	// Key is the sender's name for the message, such as "order-42". No two live messages of a queue
@@ -20,6 +21,9 @@ type Message struct {
 
 	// When is when the message is due. The zero value is now.
 	When When
+	// TTL is how long after it is first due the message may still start; then it dies as [Expired].
+	// If the queue has one too, the shorter counts.
+	TTL time.Duration
 	// OnConflict says what to do if a live message has the key.
 	OnConflict Conflict
 	// DedupeFor keeps the key taken for this long after the message is handled. A send with
@@ -49,6 +53,10 @@ type RetryPolicy struct {
 	// The wait doubles with each attempt from BackoffMin to BackoffMax, with jitter that stays
 	// between them. A queue's defaults are 1 second and 1 hour.
 	BackoffMin, BackoffMax time.Duration
+}
+
+func newRetryPolicy(r store.Retry) RetryPolicy {
+	return RetryPolicy{MaxAttempts: r.MaxAttempts, BackoffMin: duration(r.BackoffMin), BackoffMax: duration(r.BackoffMax)}
 }
 
 func (p RetryPolicy) stored() store.Retry {
@@ -91,12 +99,25 @@ func (w When) resolve() (delay, due int64, err error) {
 	return 0, w.at.Add(time.Millisecond - 1).UnixMilli(), nil
 }
 
-// prepare checks all but the size of the body, whose limit is the queue's.
+// Validate makes the checks of a send that need no Redis. A queue may allow a smaller body.
+func (m *Message) Validate() error { return m.prepare(new(store.Outgoing)) }
+
+func (m *Message) checkDestination() error {
+	switch {
+	case m.Topic == "":
+		return checkQueueName(m.Queue)
+	case m.Queue != "":
+		return errorf(ErrInvalid, "a message goes to a queue or to a topic, not to both")
+	}
+	return checkTopic(m.Topic)
+}
+
 func (m *Message) prepare(out *store.Outgoing) error {
 	delay, due, err := m.When.resolve()
 	if err = cmp.Or(
 		err,
-		checkQueueName(m.Queue),
+		m.checkDestination(),
+		checkDuration("TTL", m.TTL),
 		checkLabel("key", m.Key),
 		checkLabel("kind", m.Kind),
 		checkHeaders(m.Headers),
@@ -106,6 +127,8 @@ func (m *Message) prepare(out *store.Outgoing) error {
 		return err
 	}
 	switch {
+	case len(m.Body) > MaxBodyLimit:
+		return errorf(ErrTooLarge, "the body has %d bytes, and no queue's limit is above 16MiB", len(m.Body))
 	case m.OnConflict != Keep && m.OnConflict != Replace:
 		return errorf(ErrInvalid, "OnConflict is %d, and must be Keep or Replace", m.OnConflict)
 	case m.Key == "" && m.OnConflict == Replace:
@@ -115,7 +138,8 @@ func (m *Message) prepare(out *store.Outgoing) error {
 	}
 	*out = store.Outgoing{
 		Envelope: store.Envelope{
-			Due: due, Key: m.Key, Kind: m.Kind, Headers: m.Headers, Dedupe: millis(m.DedupeFor), Retry: m.Retry.stored(),
+			Due: due, Key: m.Key, Kind: m.Kind, Topic: m.Topic, Headers: m.Headers,
+			TTL: millis(m.TTL), Dedupe: millis(m.DedupeFor), Retry: m.Retry.stored(),
 		},
 		Options: store.SendOptions{Delay: delay, Replace: m.OnConflict == Replace},
 		Body:    m.Body,

@@ -1,6 +1,9 @@
 package mq
 
 import (
+	"cmp"
+	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -15,7 +18,10 @@ type modelMessage struct {
 	maxAttempts int
 	dedupeFor   time.Duration
 	lost        int
-	parked      bool // as a successor
+	parked      bool      // as a successor
+	ttlFrom     time.Time // if not DueAt
+	conflict    Conflict
+	to          string // the queue or the topic of a follow-up that is on its way
 }
 
 type model struct {
@@ -23,7 +29,22 @@ type model struct {
 	now      func() time.Time
 	messages []*modelMessage
 	done     map[string]modelHold // by key
+
+	checkpoints map[string]string
+	schedules   map[string]*modelSchedule
+	outboxes    map[int][]*modelMessage // by shard
+	shardOf     func(key string) int
+	sink        []string // what the other queue has been given
+	nextToken   time.Time
 }
+
+type modelSchedule struct {
+	Schedule
+	next time.Time
+}
+
+// The other queue, the topic that both are bound to, and one that none is.
+const modelSink, modelTopic, modelDeadEnd = "sink", "order.paid", "nobody.listens"
 
 type modelHold struct {
 	id   string
@@ -71,11 +92,15 @@ func (m *model) find(ref Ref) *modelMessage {
 	return m.byID(ref.ID)
 }
 
-func (m *model) hasRoom(shard int) bool {
+func (m *model) room(shard int) int {
+	if m.config.Capacity == 0 {
+		return math.MaxInt
+	}
 	share := (m.config.Capacity + m.config.Shards - 1 - shard) / m.config.Shards
-	live := m.where(func(message *modelMessage) bool { return message.shard == shard && message.State != Dead })
-	return m.config.Capacity == 0 || len(live) < max(share, 1)
+	return max(share, 1) - len(m.where(func(message *modelMessage) bool { return message.shard == shard && message.State != Dead }))
 }
+
+func (m *model) hasRoom(shard int) bool { return m.room(shard) > 0 }
 
 func (m *model) place(message *modelMessage) {
 	message.State, message.Consumer, message.parked = Ready, "", false
@@ -101,7 +126,11 @@ func (m *model) remove(message *modelMessage) {
 func (m *model) bury(message *modelMessage, reason Reason) {
 	m.release(message)
 	message.State, message.Consumer, message.Reason, message.DiedAt, message.parked = Dead, "", reason, m.now(), false
-	message.Attempt--
+	if message.Attempt--; m.config.DeadLetterTo != "" {
+		m.remove(message)
+		message.to = modelSink
+		m.outboxes[message.shard] = append(m.outboxes[message.shard], message)
+	}
 }
 
 // send returns the outcome, which is empty if there is no room, and the message that has the key.
@@ -139,7 +168,7 @@ func (m *model) cancel(message *modelMessage) {
 }
 
 func (m *model) reschedule(message *modelMessage, due time.Time) {
-	if message.DueAt = due; !message.parked {
+	if message.DueAt, message.ttlFrom = due, (time.Time{}); !message.parked {
 		m.place(message)
 	}
 }
@@ -156,7 +185,7 @@ func (m *model) runAgain(message *modelMessage, due time.Time) {
 		m.remove(message)
 		return
 	}
-	message.DueAt = due
+	message.ttlFrom, message.DueAt = cmp.Or(message.ttlFrom, message.DueAt), due
 	m.place(message)
 }
 
@@ -184,6 +213,11 @@ func (m *model) lostLease(message *modelMessage) {
 }
 
 func (m *model) redrive(message *modelMessage) RedriveResult {
+	if message.to != "" {
+		m.remove(message)
+		m.outboxes[message.shard] = append(m.outboxes[message.shard], message)
+		return RedriveResult{Redriven: 1}
+	}
 	if m.holderOf(message.Key) != nil {
 		return RedriveResult{KeyLive: 1}
 	}
@@ -191,15 +225,88 @@ func (m *model) redrive(message *modelMessage) RedriveResult {
 		return RedriveResult{Full: 1}
 	}
 	message.Attempt, message.lost, message.Reason, message.DiedAt, message.DueAt = 1, 0, "", time.Time{}, m.now()
+	message.ttlFrom = time.Time{}
 	m.place(message)
 	return RedriveResult{Redriven: 1}
 }
 
-// tend does what a reaper does with the passing of time.
-func (m *model) tend() {
-	for _, message := range m.messages {
+func (m *model) expiry(message *modelMessage) time.Time {
+	ttls := slices.DeleteFunc([]time.Duration{message.TTL, m.config.TTL}, func(ttl time.Duration) bool { return ttl == 0 })
+	if len(ttls) == 0 || message.State == Dead {
+		return time.Time{}
+	}
+	return cmp.Or(message.ttlFrom, message.DueAt).Add(slices.Min(ttls))
+}
+
+func (m *model) expired(message *modelMessage) bool {
+	return !m.expiry(message).IsZero() && !m.expiry(message).After(m.now())
+}
+
+// followUp is an ordinary send that is never refused, made at once if it stays in its shard.
+func (m *model) followUp(from, message *modelMessage) {
+	if message.to == modelQueue && (message.Key == "" || message.shard == from.shard) {
+		message.to, message.shard = "", from.shard
+		m.send(message, message.conflict, true)
+	} else {
+		m.outboxes[from.shard] = append(m.outboxes[from.shard], message)
+	}
+}
+
+// tend does what the passing of time does in a shard.
+func (m *model) tend(shard int) {
+	for _, message := range m.where(func(message *modelMessage) bool { return message.shard == shard }) {
 		if message.State == Scheduled && !message.parked {
 			m.place(message)
 		}
+		if message.State != Running && m.expired(message) {
+			m.bury(message, Expired)
+		}
 	}
+	due := slices.DeleteFunc(slices.Collect(maps.Values(m.schedules)), func(s *modelSchedule) bool {
+		return m.shardOf(s.Name) != shard || s.next.After(m.now())
+	})
+	slices.SortFunc(due, func(a, b *modelSchedule) int { return cmp.Or(a.next.Compare(b.next), cmp.Compare(a.Name, b.Name)) })
+	for _, s := range due[:min(len(due), max(m.room(shard), 0))] {
+		m.send(&modelMessage{
+			Info:  Info{Queue: modelQueue, Key: s.Name, Body: s.Body, Attempt: 1, SentAt: m.now(), DueAt: s.next},
+			shard: shard, maxAttempts: m.config.Retry.MaxAttempts, ttlFrom: m.now(),
+		}, Keep, true)
+		s.next = s.next.Add(m.now().Sub(s.next).Truncate(s.Every) + s.Every)
+	}
+}
+
+func (m *model) forward(shard int) {
+	for _, message := range m.outboxes[shard] {
+		switch message.to {
+		case modelSink:
+			m.sink = append(m.sink, string(message.Body)+string(message.Reason))
+		case modelQueue:
+			message.to, message.SentAt = "", m.now()
+			m.send(message, message.conflict, true)
+		default:
+			message.State, message.Reason, message.DiedAt, message.Attempt, message.shard = Dead, Unroutable, m.now(), 0, shard
+			message.LastError = `no queue is bound to topic "nobody.listens": bind one with duectl set --bind`
+			m.messages = append(m.messages, message)
+		}
+	}
+	delete(m.outboxes, shard)
+}
+
+func (m *model) deleteSchedule(name string) {
+	delete(m.schedules, name)
+	delete(m.checkpoints, name)
+	if run := m.holderOf(name); run != nil {
+		m.cancel(run)
+	}
+}
+
+// takeTokens hands them out one by one. A token keeps for 20 ms.
+func (m *model) takeTokens(want int) (taken int) {
+	if oldest := m.now().Add(-20 * time.Millisecond); m.nextToken.Before(oldest) {
+		m.nextToken = oldest
+	}
+	for ; taken < want && !m.nextToken.After(m.now()); taken++ {
+		m.nextToken = m.nextToken.Add(m.config.Rate.Per / time.Duration(m.config.Rate.Count))
+	}
+	return taken
 }

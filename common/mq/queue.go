@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
+	"github.com/duestream/duestream/common/internal/topic"
 )
 
 const (
-	maxShards   = 256
-	maxCapacity = 1_000_000_000
-	minLease    = 100 * time.Millisecond
-	maxLease    = 24 * time.Hour
+	maxShards     = 256
+	maxCapacity   = 1_000_000_000
+	minLease      = 100 * time.Millisecond
+	maxLease      = 24 * time.Hour
+	maxBindings   = 100
+	maxRatePeriod = 366 * 24 * time.Hour
 )
 
 // QueueConfig is a queue's settings. They live in Redis, so every process sees the same. A field
@@ -31,9 +35,28 @@ type QueueConfig struct {
 	MaxBody int
 	// DeadRetention is how long dead letters are kept. The default is for ever.
 	DeadRetention time.Duration
+	// TTL is how long after it is first due a message may still start. A change applies to those that
+	// are already there. The default is for ever.
+	TTL time.Duration
+	// Messages that die go to the queue DeadLetterTo or the topic DeadLetterTopic, if one is set, as
+	// new messages with headers such as [HeaderDeathReason].
+	DeadLetterTo, DeadLetterTopic string
+	// Bindings are the topics of which the queue gets a copy. In them, * stands for one word and # for
+	// any number, as in "order.*" or "#.failed".
+	Bindings []string
+	// Rate bounds how fast messages start, over all consumers. The default is no bound.
+	Rate Rate
+	// Paused keeps messages from starting. They are still accepted, come due and expire.
+	Paused bool
 	// Shards is the number of parts, each of which can lie on another node of a Redis Cluster. It
 	// can change only while the queue holds nothing. The default is 1.
 	Shards int
+}
+
+// Rate is Count messages in each Per, spaced evenly.
+type Rate struct {
+	Count int
+	Per   time.Duration
 }
 
 // ConfigureQueue edits a queue's settings, and creates the queue if need be. If another client
@@ -45,12 +68,12 @@ func (c *Client) ConfigureQueue(ctx context.Context, name string, edit func(*Que
 	err := c.store.Configure(ctx, name, func(settings *store.Settings) (err error) {
 		config := newQueueConfig(*settings)
 		edit(&config)
-		*settings, err = config.settings()
+		*settings, err = config.settings(name)
 		return err
 	})
 	if errors.Is(err, store.ErrOccupied) {
 		return errorf(ErrWrongState,
-			"the shards of queue %q can change only while it holds nothing: no messages, dead letters or keys", name)
+			"the shards of queue %q can change only while it holds nothing: no messages, dead letters, keys, checkpoints or schedules", name)
 	}
 	return inQueue(name, err)
 }
@@ -70,12 +93,19 @@ func (c *Client) QueueConfig(ctx context.Context, name string) (QueueConfig, err
 func newQueueConfig(s store.Settings) QueueConfig {
 	return QueueConfig{
 		Capacity: s.Capacity, Lease: duration(s.Lease), MaxBody: s.MaxBody, DeadRetention: duration(s.DeadRetention), Shards: s.Shards,
-		Retry: RetryPolicy{MaxAttempts: s.MaxAttempts, BackoffMin: duration(s.BackoffMin), BackoffMax: duration(s.BackoffMax)},
+		Retry: newRetryPolicy(s.Retry), TTL: duration(s.TTL), DeadLetterTo: s.DeadLetterTo, DeadLetterTopic: s.DeadLetterTopic,
+		Bindings: slices.Clone(s.Bindings), Rate: Rate{Count: s.RateCount, Per: duration(s.RatePer)}, Paused: s.Paused,
 	}
 }
 
-// settings fills in the defaults, and then checks the result.
-func (q QueueConfig) settings() (store.Settings, error) {
+// Resolve returns the settings that a queue of that name would have, with the defaults filled in,
+// or the error that [Client.ConfigureQueue] would give for them.
+func (q QueueConfig) Resolve(name string) (QueueConfig, error) {
+	settings, err := q.settings(name)
+	return newQueueConfig(settings), cmp.Or(checkQueueName(name), err)
+}
+
+func (q QueueConfig) settings(name string) (store.Settings, error) {
 	defaults := newQueueConfig(store.Defaults)
 	q.Lease = cmp.Or(q.Lease, defaults.Lease)
 	q.MaxBody = cmp.Or(q.MaxBody, defaults.MaxBody)
@@ -86,7 +116,11 @@ func (q QueueConfig) settings() (store.Settings, error) {
 
 	settings := store.Settings{
 		Shards: q.Shards, Capacity: q.Capacity, Lease: millis(q.Lease), MaxBody: q.MaxBody, DeadRetention: millis(q.DeadRetention),
-		Retry: q.Retry.stored(),
+		Retry: q.Retry.stored(), TTL: millis(q.TTL), DeadLetterTo: q.DeadLetterTo, DeadLetterTopic: q.DeadLetterTopic,
+		Bindings: slices.Compact(slices.Sorted(slices.Values(q.Bindings))), Paused: q.Paused,
+	}
+	if q.Rate.Count != 0 {
+		settings.RateCount, settings.RatePer = q.Rate.Count, millis(q.Rate.Per)
 	}
 	return settings, cmp.Or(
 		checkRange("capacity", q.Capacity, 0, maxCapacity),
@@ -95,7 +129,38 @@ func (q QueueConfig) settings() (store.Settings, error) {
 		checkRange("number of shards", q.Shards, 1, maxShards),
 		checkDuration("retention of dead letters", q.DeadRetention),
 		q.Retry.check(),
+		checkDuration("TTL", q.TTL),
+		q.Rate.check(),
+		q.checkRoutes(name),
 	)
+}
+
+func (r Rate) check() error {
+	if r.Count == 0 {
+		return nil
+	}
+	return cmp.Or(checkRange("count of the rate", r.Count, 1, maxCapacity), checkRange("period of the rate", r.Per, time.Millisecond, maxRatePeriod))
+}
+
+func (q QueueConfig) checkRoutes(name string) error {
+	for _, pattern := range q.Bindings {
+		if err := topic.CheckPattern(pattern); err != nil {
+			return errorf(ErrInvalid, "the binding %.300q is wrong: %w", pattern, err)
+		}
+	}
+	switch {
+	case len(q.Bindings) > maxBindings:
+		return errorf(ErrInvalid, "there are %d bindings, and the limit is %d", len(q.Bindings), maxBindings)
+	case q.DeadLetterTo != "" && q.DeadLetterTopic != "":
+		return errorf(ErrInvalid, "dead letters go to a queue or to a topic, not to both: clear one of them")
+	case q.DeadLetterTo == name:
+		return errorf(ErrInvalid, "queue %q cannot take its own dead letters: give its messages more attempts instead", name)
+	case q.DeadLetterTo != "":
+		return checkQueueName(q.DeadLetterTo)
+	case q.DeadLetterTopic != "":
+		return checkTopic(q.DeadLetterTopic)
+	}
+	return nil
 }
 
 func checkRange[T int | time.Duration](what string, value, low, high T) error {

@@ -46,7 +46,7 @@ func TestSeveralReapersFireEachTimerOnceAndNeverEarly(t *testing.T) {
 func TestANewQueueIsServedWithoutBeingDiscovered(t *testing.T) {
 	r := newRig(t)
 	r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
-		if cmd.Name() == "smembers" {
+		if cmd.Name() == "hkeys" {
 			return nil // as if there were no queues
 		}
 		return next(ctx, cmd)

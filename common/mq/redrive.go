@@ -51,7 +51,7 @@ func (i *Inspector) redrivePage(ctx context.Context, letters []Info, result *Red
 	for n := range letters {
 		ids[n] = letters[n].ID
 	}
-	return i.client.withShard(ctx, Ref{Queue: letters[0].Queue, ID: ids[0]}, func(shard *store.Shard, _ store.Ref) error {
+	return i.client.withShard(ctx, Ref{Queue: letters[0].Queue, ID: ids[0]}, func(_ *store.Queue, shard *store.Shard) error {
 		outcomes, err := shard.Redrive(ctx, ids)
 		ids = ids[len(outcomes):]
 		for _, outcome := range outcomes {

@@ -34,6 +34,9 @@ type Receipt struct {
 	DueAt      time.Time
 	// Err says why the message was not accepted, in which case there is no ID or Outcome.
 	Err error
+	// Copies has a receipt for each queue, if the message went to a topic. The message itself then
+	// has no ID or Queue, and has the outcome of its first copy that is no duplicate.
+	Copies []Receipt
 }
 
 // Send stores a message. If its queue is full, Send waits for room until ctx ends, unless the
@@ -105,15 +108,26 @@ func (c *Client) sendWindow(ctx context.Context, messages []Message, receipts []
 	parcels, release := newParcels(len(messages))
 	defer release()
 	waiting := make([]*parcel, 0, len(messages))
+	router := router{client: c}
 	for i := range messages {
 		message, p := &messages[i], &parcels[i]
 		p.noWait, p.receipt = message.NoWait, &receipts[i]
 		*p.receipt = Receipt{Queue: message.Queue, Key: message.Key, Err: message.prepare(&p.Outgoing)}
-		if !p.done() {
+		if !p.done() && message.Topic != "" {
+			waiting = append(waiting, router.copies(ctx, p)...)
+		} else if !p.done() {
 			waiting = append(waiting, p)
 		}
 	}
+	c.offerUntilDone(ctx, waiting)
+	for i := range receipts {
+		if receipts[i].Copies != nil {
+			receipts[i].sumUpCopies(messages[i].Topic)
+		}
+	}
+}
 
+func (c *Client) offerUntilDone(ctx context.Context, waiting []*parcel) {
 	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 	for full := false; len(waiting) > 0; full = true {
 		before := len(waiting)
@@ -184,17 +198,23 @@ func (c *Client) refuseOversized(ctx context.Context, queue *store.Queue, parcel
 			continue
 		}
 		if !confirmed {
-			current, err := c.store.Open(ctx, queue.Name, store.Create)
-			if err != nil {
+			if err := c.confirmSettings(ctx, queue); err != nil {
 				return err
 			}
-			if confirmed = current == queue; !confirmed {
-				return store.ErrStale
-			}
+			confirmed = true
 		}
 		p.receipt.Err = tooLarge
 	}
 	return nil
+}
+
+// confirmSettings fails with store.ErrStale if the queue's settings have changed.
+func (c *Client) confirmSettings(ctx context.Context, queue *store.Queue) error {
+	current, err := c.store.Open(ctx, queue.Name, store.Create)
+	if err == nil && current != queue {
+		return store.ErrStale
+	}
+	return err
 }
 
 // spread sends each parcel to the shard of its key. One without a key may go to any shard, and so

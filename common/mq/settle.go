@@ -76,10 +76,11 @@ func (s *source) settle(batch []*task) {
 			return
 		}
 		err := s.shard.Settle(s.background, s.name, results)
-		if err == nil {
+		if s.stalled.Store(err != nil); err == nil {
 			s.logResults(batch)
 			return
 		}
+		signal(s.wake)
 		s.client.outage.Failed("settle messages in queue "+s.shard.Queue, err)
 		// After any other error the leases run out, and the messages run again.
 		if !errors.Is(err, ErrUnavailable) || backoff.Wait(s.background) != nil {

@@ -17,7 +17,8 @@ type source struct {
 	*session
 	shard *store.Shard
 
-	hinted atomic.Bool // it may have something ready
+	hinted  atomic.Bool // it may have something ready
+	stalled atomic.Bool // settling fails, so other sources should not wait for it
 	// Only the fetcher uses these.
 	readAt  time.Time
 	backoff retry.Backoff
@@ -36,13 +37,16 @@ func newSource(s *session, shard *store.Shard) *source {
 	return &source{session: s, shard: shard, held: map[string]*task{}}
 }
 
-func (s *source) read(ctx context.Context, count int, block time.Duration) ([]store.Entry, error) {
+// read returns entries that are ready to start and, if any may expire, the time by Redis's clock.
+func (s *source) read(ctx context.Context, queue *store.Queue, count int, block time.Duration) (entries []store.Entry, now int64, err error) {
 	if err := s.returnUnseen(ctx); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	entries, err := s.shard.Read(ctx, s.name, count, block)
+	if entries, err = s.shard.Read(ctx, s.name, count, block); err == nil {
+		now, err = s.shard.Prepare(ctx, entries, queue.Settings.TTL)
+	}
 	s.suspect = err != nil
-	return entries, err
+	return entries, now, err
 }
 
 // returnUnseen hands back what a failed read left pending, which would else cost it an attempt.
@@ -75,8 +79,8 @@ func (s *source) returnUnseen(ctx context.Context) error {
 }
 
 // hold makes a task of each entry that was read, and keeps its lease from now on.
-func (s *source) hold(entries []store.Entry) []task {
-	tasks := newTasks(s, entries)
+func (s *source) hold(queue *store.Queue, entries []store.Entry) []task {
+	tasks := newTasks(s, queue, entries)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range tasks {

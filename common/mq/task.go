@@ -14,6 +14,7 @@ import (
 // A task is one attempt, from the read until it is settled.
 type task struct {
 	source   *source
+	queue    *store.Queue
 	entry    *store.Entry
 	delivery Delivery
 	ctx      context.Context //nolint:containedctx // The handler's, which others must be able to end.
@@ -32,7 +33,7 @@ type timeout struct {
 	tasks    atomic.Int64 // that have yet to finish
 }
 
-func newTasks(s *source, entries []store.Entry) []task {
+func newTasks(s *source, queue *store.Queue, entries []store.Entry) []task {
 	if len(entries) == 0 {
 		return nil
 	}
@@ -45,10 +46,10 @@ func newTasks(s *source, entries []store.Entry) []task {
 	tasks := make([]task, len(entries))
 	for i := range tasks {
 		t, entry := &tasks[i], &entries[i]
-		t.source, t.entry, t.timeout = s, entry, shared
+		t.source, t.queue, t.entry, t.timeout = s, queue, entry, shared
 		t.delivery = Delivery{
 			ID: entry.ID, Queue: s.shard.Queue, Key: entry.Key, Kind: entry.Kind, Body: entry.Body, Headers: entry.Headers,
-			Attempt: entry.Spent + 1, DueAt: instant(entry.Due),
+			Topic: entry.Topic, Attempt: entry.Spent + 1, DueAt: instant(entry.Due), Checkpoint: entry.Checkpoint,
 		}
 		t.ctx, t.cancel = context.WithCancelCause(ctx) //nolint:fatcontext // Each derives from the same parent.
 	}
@@ -82,10 +83,10 @@ func (t *task) run() {
 // judge says what a handler's return value means for its message.
 func (t *task) judge(err error) store.Result {
 	if err == nil {
-		return store.Result{Verdict: store.Handled}
+		return store.Result{Verdict: store.Handled, Commit: t.delivery.commit(t.queue, t.source.shard)}
 	}
 	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
-		return store.Result{Verdict: store.Snoozed, Delay: clampDelay(snooze.Delay)}
+		return store.Result{Verdict: store.Snoozed, Delay: clampDelay(snooze.Delay), Commit: t.delivery.commit(t.queue, t.source.shard)}
 	}
 	if t.timedOut() {
 		err = t.timeoutError(err)

@@ -47,7 +47,7 @@ func (s *Shard) List(ctx context.Context, state string, limit int, cursor string
 
 // Counts are the messages in each state, and totals since the queue was made.
 type Counts struct {
-	Scheduled, Ready, Running, Dead int64
+	Scheduled, Ready, Running, Dead, Outbox, Schedules int64
 
 	Sent, Handled, Failed, Died, Cancelled, Replaced, Reclaimed, Trimmed int64
 }
@@ -59,7 +59,7 @@ func (s *Shard) AddCounts(ctx context.Context, sum *Counts) error {
 		return err
 	}
 	for i, count := range []*int64{
-		&sum.Scheduled, &sum.Ready, &sum.Running, &sum.Dead,
+		&sum.Scheduled, &sum.Ready, &sum.Running, &sum.Dead, &sum.Outbox, &sum.Schedules,
 		&sum.Sent, &sum.Handled, &sum.Failed, &sum.Died, &sum.Cancelled, &sum.Replaced, &sum.Reclaimed, &sum.Trimmed,
 	} {
 		*count += reply[i]

@@ -24,15 +24,24 @@ type Envelope struct {
 
 	Key     string            `json:"key,omitempty"`
 	Kind    string            `json:"kind,omitempty"`
+	Topic   string            `json:"topic,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 
 	Dedupe int64 `json:"dedupe,omitempty"`
+	TTL    int64 `json:"ttl,omitempty"`
 	Retry
 
+	Since  int64  `json:"since,omitempty"` // when the TTL began, if not at Due
 	Spent  int    `json:"spent,omitempty"` // attempts
 	Error  string `json:"error,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	Died   int64  `json:"died,omitempty"`
+
+	// To is set in the outbox. Deaths counts the dead-letter routes that led here, and Copies how
+	// many letters they have made of one.
+	To     *Target `json:"to,omitempty"`
+	Deaths int     `json:"deaths,omitempty"`
+	Copies int     `json:"copies,omitempty"`
 
 	// Foreign marks an entry that another client wrote.
 	Foreign bool `json:"foreign,omitempty"`
@@ -72,7 +81,7 @@ func NewNonce() string {
 
 // encode is for new messages, whose remaining fields are unset.
 func (e *Envelope) encode() string {
-	if e.Due == 0 && e.Key == "" && e.Kind == "" && len(e.Headers) == 0 && e.Retry == (Retry{}) {
+	if e.Due == 0 && e.Key == "" && e.Kind == "" && e.Topic == "" && e.TTL == 0 && e.Deaths == 0 && len(e.Headers) == 0 && e.Retry == (Retry{}) {
 		return `{"nonce":"` + e.Nonce + `"}`
 	}
 	return string(must(json.Marshal(*e))) // A pointer would move every envelope to the heap.

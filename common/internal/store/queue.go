@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"reflect"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/retry"
@@ -21,6 +22,14 @@ type Settings struct {
 	MaxBody       int   `json:"max_body"`
 	DeadRetention int64 `json:"dead_retention,omitempty"`
 	Retry
+
+	TTL             int64    `json:"ttl,omitempty"`
+	DeadLetterTo    string   `json:"dead_letter_to,omitempty"`
+	DeadLetterTopic string   `json:"dead_letter_topic,omitempty"`
+	Bindings        []string `json:"bindings,omitempty"`
+	RateCount       int      `json:"rate_count,omitempty"`
+	RatePer         int64    `json:"rate_per,omitempty"`
+	Paused          bool     `json:"paused,omitempty"`
 }
 
 // Defaults are the settings of a queue that nobody has configured.
@@ -87,7 +96,7 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 	if err := json.Unmarshal([]byte(first.settings), &queue.Settings); err != nil || queue.Settings.Shards < 1 {
 		return nil, fmt.Errorf("the stored settings are damaged: %q", first.settings)
 	}
-	if err := s.register(ctx, name); err != nil {
+	if err := s.register(ctx, name, first.revision, queue.Settings.Bindings); err != nil {
 		return nil, err
 	}
 	for i := range queue.Settings.Shards {
@@ -121,15 +130,6 @@ func (s *Store) openFirstShard(ctx context.Context, name string, access Access) 
 	}
 }
 
-// register looks before it writes, since a Redis at maxmemory refuses even an SADD that adds nothing.
-func (s *Store) register(ctx context.Context, name string) error {
-	known, err := s.rdb.SIsMember(ctx, s.registryKey(), name).Result()
-	if err == nil && !known {
-		err = s.rdb.SAdd(ctx, s.registryKey(), name).Err()
-	}
-	return classify(err)
-}
-
 // Configure edits a queue's settings. If another client edits them meanwhile, edit runs again.
 func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings) error) error {
 	if _, err := s.Open(ctx, name, Create); err != nil {
@@ -137,7 +137,7 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 	}
 	err := s.WithQueue(ctx, name, Create, func(queue *Queue) error {
 		settings := queue.Settings
-		if err := edit(&settings); err != nil || settings == queue.Settings {
+		if err := edit(&settings); err != nil || reflect.DeepEqual(settings, queue.Settings) {
 			return err
 		}
 		edited := versioned{revision: queue.Shards[0].revision, settings: string(must(json.Marshal(settings)))}

@@ -13,8 +13,9 @@ import (
 // Entry is a message that a consumer has read, and now holds.
 type Entry struct {
 	Message
-	EntryID string
-	indexed bool
+	EntryID    string
+	Checkpoint []byte // set by Prepare
+	indexed    bool
 }
 
 // unrepeated keeps go-redis from repeating a read whose reply was lost. The repeat would succeed,

@@ -20,10 +20,19 @@ const anyRevision = ""
 type script struct {
 	source string
 	hash   string
+	keys   int // how many of the shard's it takes
 }
 
 // newScript joins the prelude, the helpers in the folder of the script's name, and the script.
 func newScript(name string) *script { return joinLua("prelude/*", name+"/*", name) }
+
+// newPlainScript is newScript for the path of a plain message, with fewer keys and only some parts
+// of the prelude.
+func newPlainScript(name, parts string) *script {
+	s := joinLua("prelude/"+parts+"_*", name)
+	s.keys = plainKeys
+	return s
+}
 
 func joinLua(patterns ...string) *script {
 	var source strings.Builder
@@ -32,7 +41,7 @@ func joinLua(patterns ...string) *script {
 			source.Write(must(luaFiles.ReadFile(path)))
 		}
 	}
-	return &script{source: source.String(), hash: redis.NewScript(source.String()).Hash()}
+	return &script{source: source.String(), hash: redis.NewScript(source.String()).Hash(), keys: len(shardKeys)}
 }
 
 // must is for calls that only a bug in this package can make fail.
@@ -45,20 +54,20 @@ func must[T any](value T, err error) T {
 
 // command starts the words of a call to a script, with room for more.
 func (s *Shard) command(script *script, revision string, more int) []any {
-	words := append(make([]any, 0, 4+len(s.keys)+more), "evalsha", script.hash, len(s.keys))
-	return append(append(words, s.keys...), revision)
+	words := append(make([]any, 0, 4+script.keys+more), "evalsha", script.hash, script.keys)
+	return append(append(words, s.keys[:script.keys]...), revision)
 }
 
 // run calls a script on the shard. The command's error is classified.
 func (s *Shard) run(ctx context.Context, script *script, revision string, args ...any) *redis.Cmd {
-	return s.call(ctx, script, append(s.command(script, revision, len(args)), args...))
+	return s.store.call(ctx, script, append(s.command(script, revision, len(args)), args...))
 }
 
-func (s *Shard) call(ctx context.Context, script *script, words []any) *redis.Cmd {
-	cmd := s.store.eval(ctx, words)
+func (s *Store) call(ctx context.Context, script *script, words []any) *redis.Cmd {
+	cmd := s.eval(ctx, words)
 	if err := cmd.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		words[0], words[1] = "eval", script.source
-		cmd = s.store.eval(ctx, words)
+		cmd = s.eval(ctx, words)
 	}
 	cmd.SetErr(classify(cmd.Err()))
 	return cmd
@@ -78,7 +87,7 @@ func (s *Shard) runOnce(ctx context.Context, script *script, args ...any) (strin
 	defer s.store.callers.put(caller)
 	caller.calls++
 	words := append(s.command(script, s.revision, 2+len(args)), caller.name, caller.calls)
-	return s.call(ctx, script, append(words, args...)).Text()
+	return s.store.call(ctx, script, append(words, args...)).Text()
 }
 
 // A caller makes one call at a time, so Redis need keep only its last reply.
@@ -109,4 +118,24 @@ func (p *callerPool) put(c *caller) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, c)
+}
+
+// elements returns the values of one type in an array that is part of a reply.
+func elements[T int64 | string](part any) []T {
+	array, _ := part.([]any)
+	values := make([]T, 0, len(array))
+	for _, element := range array {
+		if value, ok := element.(T); ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func boxed(texts []string) []any {
+	args := make([]any, len(texts))
+	for i, text := range texts {
+		args[i] = text
+	}
+	return args
 }

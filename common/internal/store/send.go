@@ -10,7 +10,7 @@ import (
 
 var (
 	sendScript   = newScript("send")
-	appendScript = joinLua("prelude/1_shard", "append")
+	appendScript = newPlainScript("append", "1")
 )
 
 // Outgoing is a message to send. Its envelope has a due time if that is fixed.
@@ -37,7 +37,7 @@ func (o *Outgoing) Size() int {
 
 // plain messages cost a stream entry and nothing else.
 func (o *Outgoing) plain() bool {
-	return o.Envelope.Key == "" && o.Envelope.Due == 0 && o.Options.Delay == 0
+	return o.Envelope.Key == "" && o.Envelope.Due == 0 && o.Envelope.TTL == 0 && o.Options.Delay == 0
 }
 
 // The outcomes of a send.
@@ -85,7 +85,7 @@ func alike(messages []*Outgoing) bool {
 	first := &messages[0].Envelope
 	for _, message := range messages {
 		e := &message.Envelope
-		if !message.plain() || e.Kind != first.Kind || e.Retry != first.Retry || !maps.Equal(e.Headers, first.Headers) {
+		if !message.plain() || e.Kind != first.Kind || e.Topic != first.Topic || e.Retry != first.Retry || !maps.Equal(e.Headers, first.Headers) {
 			return false
 		}
 	}

@@ -7,16 +7,14 @@ import (
 )
 
 var (
-	ackScript    = joinLua("prelude/1_shard", "prelude/2_holding", "ack")
+	ackScript    = newPlainScript("ack", "[12]")
 	settleScript = newScript("settle")
-	renewScript  = newScript("renew")
-	leaveScript  = newScript("leave")
 )
 
 // Verdict is how an attempt ended.
 type Verdict string
 
-// The last three are also the reasons of the dead letters that they make.
+// The last four are also the reasons of the dead letters that they make.
 const (
 	Handled   Verdict = "handled"
 	Failed    Verdict = "failed"   // spends an attempt, and runs again after Delay or a backoff
@@ -25,6 +23,7 @@ const (
 	Rejected  Verdict = "rejected"
 	Malformed Verdict = "malformed"
 	Oversized Verdict = "oversized"
+	Expired   Verdict = "expired"
 )
 
 // Result is the end of one attempt.
@@ -33,12 +32,21 @@ type Result struct {
 	Verdict Verdict
 	Error   string
 	Delay   *int64
+	Commit  *Commit // only if Handled or Snoozed
 
 	// Settle sets these.
 	Lost bool // the consumer no longer held the message, so nothing changed
 	Died bool
 
 	acked bool // so that a second call leaves it out, and does not take it for lost
+}
+
+// Commit is what an attempt writes together with its ack.
+type Commit struct {
+	// Checkpoint is nil to leave the key's as it is, and empty to clear it.
+	Checkpoint []byte
+	// FollowUps have an Envelope.To unless they stay in the shard.
+	FollowUps []*Outgoing
 }
 
 // detail is what settle.lua needs to know of a result.
@@ -51,14 +59,44 @@ type detail struct {
 	Key     string  `json:"key,omitempty"`
 	Dedupe  int64   `json:"dedupe,omitempty"`
 	Due     int64   `json:"due,omitempty"`
+
+	Bytes      int              `json:"bytes,omitempty"` // the index in ARGV of the first that it commits
+	Checkpoint bool             `json:"checkpoint,omitempty"`
+	FollowUps  []followUpDetail `json:"follow_ups,omitempty"`
+}
+
+type followUpDetail struct {
+	SendOptions
+	Envelope Envelope `json:"envelope"`
+}
+
+// describeCommit adds a commit to d, and its bytes to the script's arguments after the revision.
+func (d *detail) describeCommit(commit *Commit, args []any) []any {
+	d.Bytes = len(args) + 2
+	if d.Checkpoint = commit.Checkpoint != nil; d.Checkpoint {
+		args = append(args, commit.Checkpoint)
+	}
+	for _, message := range commit.FollowUps {
+		message.Envelope.Nonce = NewNonce()
+		d.FollowUps, args = append(d.FollowUps, followUpDetail{message.Options, message.Envelope}), append(args, message.Body)
+	}
+	return args
 }
 
 // Size is about how many bytes settling moves inside Redis.
 func (r *Result) Size() int {
-	if r.Verdict == Handled {
-		return 0
+	size := 0
+	if r.Verdict != Handled {
+		size = len(r.Entry.Body) + len(r.Error)
 	}
-	return len(r.Entry.Body) + len(r.Error)
+	if r.Commit != nil {
+		size += len(r.Commit.Checkpoint)
+		for _, message := range r.Commit.FollowUps {
+			// Each counts for its share of a batch, however small it is.
+			size += max(message.Size(), MaxBatchBytes/MaxBatch)
+		}
+	}
+	return size
 }
 
 // Settle records at most MaxBatch results. After an error it is safe to call again.
@@ -66,7 +104,7 @@ func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) 
 	slices.SortFunc(results, func(a, b *Result) int { return CompareEntries(a.Entry.EntryID, b.Entry.EntryID) })
 	acks, others := make([]*Result, 0, len(results)), []*Result(nil)
 	for _, result := range results {
-		if result.Verdict != Handled || result.Entry.Key != "" {
+		if result.Verdict != Handled || result.Entry.Key != "" || result.Commit != nil {
 			others = append(others, result)
 		} else if !result.acked {
 			acks = append(acks, result)
@@ -92,7 +130,7 @@ func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) err
 	for i := 0; indexed && i < len(results); i++ {
 		words = append(words, &results[i].Entry.ID)
 	}
-	lost, err := s.call(ctx, ackScript, words).Int64Slice()
+	lost, err := s.store.call(ctx, ackScript, words).Int64Slice()
 	for _, at := range lost {
 		results[at].Lost = true
 	}
@@ -103,15 +141,19 @@ func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) err
 }
 
 func (s *Shard) settle(ctx context.Context, consumer string, results []*Result) error {
-	details := make([]detail, len(results))
+	details, args := make([]detail, len(results)), []any{consumer, nil}
 	for i, result := range results {
-		entry := result.Entry
-		details[i] = detail{Entry: entry.EntryID, Verdict: result.Verdict, Error: result.Error, Delay: result.Delay}
-		if d := &details[i]; d.Verdict == Handled {
-			d.ID, d.Key, d.Dedupe, d.Due = entry.ID, entry.Key, entry.Dedupe, entry.Due
+		d, entry := &details[i], result.Entry
+		*d = detail{Entry: entry.EntryID, Verdict: result.Verdict, Error: result.Error, Delay: result.Delay, Key: entry.Key}
+		if d.Verdict == Handled {
+			d.ID, d.Dedupe, d.Due = entry.ID, entry.Dedupe, entry.Due
+		}
+		if result.Commit != nil {
+			args = d.describeCommit(result.Commit, args)
 		}
 	}
-	reply, err := s.run(ctx, settleScript, anyRevision, consumer, must(json.Marshal(details))).Slice()
+	args[1] = must(json.Marshal(details))
+	reply, err := s.run(ctx, settleScript, anyRevision, args...).Slice()
 	if err != nil {
 		return err
 	}
@@ -122,43 +164,4 @@ func (s *Shard) settle(ctx context.Context, consumer string, results []*Result) 
 		results[at].Died = true
 	}
 	return nil
-}
-
-// elements returns the values of one type in an array that is part of a reply.
-func elements[T int64 | string](part any) []T {
-	array, _ := part.([]any)
-	values := make([]T, 0, len(array))
-	for _, element := range array {
-		if value, ok := element.(T); ok {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-// Renew restarts the leases on entries, and returns those that the consumer no longer holds.
-func (s *Shard) Renew(ctx context.Context, consumer string, entries []string) ([]string, error) {
-	slices.SortFunc(entries, CompareEntries)
-	var lost []string
-	for batch := range slices.Chunk(entries, MaxBatch) {
-		ids, err := s.run(ctx, renewScript, anyRevision, append([]any{consumer}, boxed(batch)...)...).StringSlice()
-		if err != nil {
-			return lost, err
-		}
-		lost = append(lost, ids...)
-	}
-	return lost, nil
-}
-
-func boxed(texts []string) []any {
-	args := make([]any, len(texts))
-	for i, text := range texts {
-		args[i] = text
-	}
-	return args
-}
-
-// Leave removes a consumer from the group, if it holds nothing.
-func (s *Shard) Leave(ctx context.Context, consumer string) error {
-	return s.run(ctx, leaveScript, anyRevision, consumer).Err()
 }

@@ -3,7 +3,6 @@
 package store
 
 import (
-	"context"
 	"crypto/sha1" //nolint:gosec // Matches redis.sha1hex, which names entries and protects nothing.
 	"encoding/hex"
 	"fmt"
@@ -23,7 +22,13 @@ const (
 const group = "due"
 
 // shardKeys are the keys of a shard, in the order in which the prelude names them.
-var shardKeys = []string{"stream", "meta", "messages", "index", "timers", "dead", "sweep"}
+var shardKeys = []string{
+	"stream", "meta", "messages", "timers", "expiry", "sweep",
+	"index", "dead", "outbox", "checkpoints", "schedules", "ticks",
+}
+
+// plainKeys is how many of them the scripts for plain messages need.
+const plainKeys = 6
 
 // Store is one namespace of one Redis.
 type Store struct {
@@ -38,14 +43,6 @@ type Store struct {
 func New(rdb redis.UniversalClient, namespace string, log *slog.Logger) *Store {
 	return &Store{rdb: rdb, namespace: namespace, hints: hintHub{rdb: rdb, log: log}}
 }
-
-// QueueNames lists the queues that have been used, in no order.
-func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
-	names, err := s.rdb.SMembers(ctx, s.registryKey()).Result()
-	return names, classify(err)
-}
-
-func (s *Store) registryKey() string { return s.namespace + ":queues" }
 
 // Shard is one part of a queue, as of one revision of the queue's settings.
 type Shard struct {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 )
 
@@ -12,13 +13,29 @@ type Visit struct {
 	Next      time.Duration // until the shard needs another
 	Reclaimed int64
 	Trimmed   int64 // running entries that another client had deleted
+
+	// What is due, and left for the caller.
+	Outbox bool
+	Crons  []DueCron
+	Now    int64
 }
 
-// Tend does a bounded amount of whatever is due on the shard: promoting, reclaiming and sweeping.
+// Tend does a bounded amount of whatever is due on the shard.
 func (s *Shard) Tend(ctx context.Context) (Visit, error) {
-	reply, err := s.run(ctx, tendScript, s.revision).Int64Slice()
+	reply, err := s.run(ctx, tendScript, s.revision).Slice()
 	if err != nil {
 		return Visit{}, err
 	}
-	return Visit{Next: time.Duration(reply[0]) * time.Microsecond, Reclaimed: reply[1], Trimmed: reply[2]}, nil
+	n := elements[int64](reply)
+	visit := Visit{Next: time.Duration(n[0]) * time.Microsecond, Reclaimed: n[1], Trimmed: n[2], Outbox: n[3] == 1, Now: n[4]}
+	crons, _ := reply[5].([]any)
+	for _, cron := range crons {
+		parts := elements[string](cron)
+		due := DueCron{Name: parts[0], Due: parseScore(parts[1])}
+		if err := json.Unmarshal([]byte(parts[2]), &due.Timing); err != nil {
+			return Visit{}, err
+		}
+		visit.Crons = append(visit.Crons, due)
+	}
+	return visit, nil
 }

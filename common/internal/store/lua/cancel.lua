@@ -1,5 +1,4 @@
--- Cancels a live message and its successor. A running one loses its entry at once, so that neither
--- its consumer nor the reaper can settle, retry or follow it.
+-- Cancels a live message and its successor.
 --
 -- ARGV:   revision, caller, number, key, id. One of key and id is ''.
 -- Result: JSON {id, key, state, due} of the message as it was, or {state = 'absent'}.
@@ -9,10 +8,7 @@ return once(function()
   local message = find_by_reference(ARGV[4], ARGV[5])
   if not message or message.home == DEAD then return cjson.encode({state = 'absent'}) end
 
-  local env, state, consumer = message.env, state_of(message), holder(message)
-  local successor = successor_of(env)
-  if successor then discard(successor, 'cancelled') end
-  discard(message, 'cancelled')
-  if consumer then hint('cancel', ' ' .. message.entry .. ' ' .. consumer) end
+  local env, state = message.env, state_of(message)
+  cancel(message)
   return cjson.encode({id = env.id, key = env.key, state = state, due = env.due})
 end)

@@ -1,4 +1,4 @@
--- Gives a scheduled or ready message a new due time.
+-- Gives a scheduled or ready message a new due time, from which its TTL runs anew.
 --
 -- ARGV:   revision, caller, number, key, id, delay, due. One of key and id is ''; due may be ''.
 -- Result: JSON {id, key, state, due} with the state it was in and the time it is now due, or
@@ -10,7 +10,7 @@ return once(function()
 
   local env, state = message.env, state_of(message)
   if state ~= 'running' then
-    env.due = tonumber(ARGV[7]) or after(tonumber(ARGV[6]))
+    env.due, env.since = tonumber(ARGV[7]) or after(tonumber(ARGV[6])), nil
     local is_successor = env.key and call('HGET', INDEX, 'next:' .. env.key) == env.id
     if is_successor then park(message) else place(message) end
   end

@@ -8,6 +8,7 @@
 -- Result: {status, revision, settings}, where status is ok, absent, locked, changed or occupied.
 
 local LOCK_TIME = 5000
+local HASHES = {MESSAGES, INDEX, CHECKPOINTS, SCHEDULES}
 local action, given_revision, given_settings = ARGV[2], ARGV[3], ARGV[4]
 
 -- The shares of all the shards add up to the capacity, unless that is less than one each.
@@ -16,14 +17,24 @@ local function write_share()
   call('HSET', META, 'share', math.max(math.floor((settings.capacity + settings.shards - 1 - shard) / settings.shards), 1))
 end
 
+-- A paused group stands past the last id there can be, so that no read finds anything, whatever its
+-- consumer has heard. miniredis cannot do this, and is left to the consumers, which look too.
+local function apply_pause()
+  local _, last_running = pending()
+  redis.pcall('XGROUP', 'SETID', STREAM, GROUP, settings.paused and '18446744073709551615-0' or last_running)
+end
+
 local function write(new_revision, new_settings)
-  local lease = settings and settings.lease
+  local old = settings or {}
   revision, stored_settings, settings = new_revision, new_settings, cjson.decode(new_settings)
   call('HSET', META, 'format', FORMAT, 'revision', revision, 'settings', stored_settings)
   call('HDEL', META, 'locked_until')
   write_share()
   -- Consumers renew at the old pace until they hear of a shorter lease.
-  if lease and settings.lease < lease and pending() > 0 then call('HSET', META, 'reclaim_after', now + lease) end
+  if settings.lease < (old.lease or 0) and pending() > 0 then call('HSET', META, 'reclaim_after', now + old.lease) end
+  if (settings.ttl or math.huge) < (old.ttl or math.huge) then start_audit() end
+  if settings.rate_count ~= old.rate_count or settings.rate_per ~= old.rate_per then call('HDEL', META, 'next_token') end
+  if settings.paused ~= old.paused then apply_pause() end
   hint('settings')
   hint('wake')
 end
@@ -37,17 +48,21 @@ end
 local function create_keys()
   if call('EXISTS', STREAM) == 0 or not pcall(pending) then
     call('XGROUP', 'CREATE', STREAM, GROUP, '0', 'MKSTREAM')
+    if settings and settings.paused then apply_pause() end
   end
-  for _, key in ipairs({MESSAGES, INDEX}) do
+  for _, key in ipairs(HASHES) do
     if call('HEXISTS', key, '') == 0 then call('HSET', key, '', '') end
   end
-  for _, key in ipairs({TIMERS, DEAD, SWEEP}) do
+  for _, key in ipairs({TIMERS, EXPIRY, SWEEP, DEAD, OUTBOX, TICKS}) do
     if not call('ZSCORE', key, '') then call('ZADD', key, NEVER, '') end
   end
 end
 
 local function occupied()
-  return call('XLEN', STREAM) > 0 or call('HLEN', MESSAGES) > 1 or call('HLEN', INDEX) > 1
+  for _, key in ipairs(HASHES) do
+    if call('HLEN', key) > 1 then return true end
+  end
+  return call('XLEN', STREAM) > 0
 end
 
 local actions = {}

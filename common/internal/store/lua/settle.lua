@@ -1,6 +1,7 @@
 -- Records how attempts ended, where ack.lua will not do. A repeat changes nothing.
 --
 -- ARGV:   '', consumer, results: a JSON list of {entry, verdict, ...} in ascending order of entry.
+--         Then the bytes that they commit, in their order: a checkpoint, each follow-up's body.
 -- Result: {the positions that the consumer no longer held, the positions of those that died}.
 
 local function hold_key(result)
@@ -9,17 +10,37 @@ local function hold_key(result)
   call('ZADD', SWEEP, ends, 'done:' .. result.key)
 end
 
+-- Writes the checkpoint and the follow-ups of an attempt, whose bytes start at ARGV[result.bytes].
+local function commit(result)
+  local at = result.bytes
+  if result.checkpoint then
+    if ARGV[at] == '' then call('HDEL', CHECKPOINTS, result.key) else call('HSET', CHECKPOINTS, result.key, ARGV[at]) end
+    at = at + 1
+  end
+  for i, follow_up in ipairs(result.follow_ups or {}) do
+    local env, body = follow_up.envelope, ARGV[at + i - 1]
+    env.due = env.due or after(follow_up.delay or 0)
+    if env.to then
+      env.id, env.nonce = id_prefix .. env.nonce, nil
+      post({env = env, body = body})
+    else
+      admit(env, body, follow_up, true)
+    end
+  end
+end
+
 local function settle_unfinished(message, result)
   local verdict = result.verdict
   if verdict == 'failed' then
     fail(message, result.error, result.delay)
   elseif verdict == 'snoozed' or verdict == 'returned' then
     run_again(message, result.delay)
+    if result.bytes then commit(result) end
   elseif verdict == 'rejected' then
     spend_attempt(message.env, result.error)
     bury(message, verdict)
   else
-    message.env.error = result.error
+    message.env.error = result.error or message.env.error
     bury(message, verdict)
   end
 end
@@ -37,11 +58,12 @@ return transition(function()
     elseif result.verdict == 'handled' then
       acked[#acked + 1], ids[#ids + 1] = result.entry, result.id
       if release_key(result) and result.dedupe then hold_key(result) end
+      if result.bytes then commit(result) end
     else
       -- If another client deleted the entry, the reaper finds it so and counts it.
       local message = load_entry(result.entry)
       if message then settle_unfinished(message, result) end
-      if message and message.home == DEAD then died[#died + 1] = i - 1 end
+      if message and message.env.died then died[#died + 1] = i - 1 end
     end
   end
   if #acked > 0 then call('XACK', STREAM, GROUP, unpack(acked)) end

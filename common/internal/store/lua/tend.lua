@@ -1,7 +1,8 @@
 -- A reaper's visit to a shard, with the helpers in tend/. Any number of reapers may make it.
 --
 -- ARGV:   revision.
--- Result: {microseconds until the next visit, messages reclaimed, entries found deleted}.
+-- Result: {microseconds until the next visit, messages reclaimed, entries found deleted, 1 if
+--         the outbox has messages to forward, the time, the cron schedules that are due}.
 
 -- Does the chores that need no millisecond precision, and returns when they are next due.
 local function upkeep()
@@ -22,15 +23,27 @@ local function upkeep()
   behind = audit() or behind
   remove_idle_consumers()
 
-  if behind then call('HSET', META, 'behind', 1) elseif state[3] then call('HDEL', META, 'behind') end
+  if behind then call('HSET', META, 'behind', 1) else call('HDEL', META, 'behind') end
   return behind and now or now + interval
 end
 
 return transition(function()
   allow_at_maxmemory()
-  next_visit = upkeep()
-  next_visit = math.min(next_visit, promote() or next_visit)
-  call('HSET', META, 'wake', next_visit)
-  local wait = (next_visit - now) * 1000 - clock[2] % 1000
-  return {math.max(wait, 0), counts.reclaimed or 0, counts.trimmed or 0}
+  local soonest = upkeep()
+  local function need(at) soonest = math.min(soonest, at or soonest) end
+
+  need(promote())
+  need(expire_indexed())
+  need(expire_plain())
+  local next_tick, crons = fire_ticks()
+  need(next_tick)
+  local next_post = first_score(OUTBOX)
+  next_post = next_post and math.floor(next_post / 1000)
+  need(next_post)
+  need(wake_at) -- for what this visit has itself placed
+
+  next_visit = soonest
+  call('HSET', META, 'wake', soonest)
+  local wait = math.max(soonest * 1000 - now_micros, 0)
+  return {wait, counts.reclaimed or 0, counts.trimmed or 0, next_post and next_post <= now and 1 or 0, now, crons}
 end)

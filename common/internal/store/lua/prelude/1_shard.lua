@@ -1,11 +1,13 @@
 -- The shard that a script runs on: its keys, its revision, its room and its hints.
 --
--- Every script gets the same KEYS, and as ARGV[1] the revision of the settings that its caller
+-- Every script gets the shard's KEYS, and as ARGV[1] the revision of the settings that its caller
 -- knows, or '' if it does not rely on them. No script has a shebang, since with one a Redis at
 -- maxmemory would refuse even an ack. A script that fails keeps its earlier writes, so each one
 -- writes a message's new copy before it removes the old.
 
-local STREAM, META, MESSAGES, INDEX, TIMERS, DEAD, SWEEP = unpack(KEYS)
+-- The scripts for plain messages get only the first row.
+local STREAM, META, MESSAGES, TIMERS, EXPIRY, SWEEP,
+  INDEX, DEAD, OUTBOX, CHECKPOINTS, SCHEDULES, TICKS = unpack(KEYS)
 
 local FORMAT = 1
 local GROUP = 'due'

@@ -21,5 +21,6 @@ local function forget(entries, ids)
   if #entries == 0 then return end
   call('XDEL', STREAM, unpack(entries))
   if #ids > 0 then call('HDEL', MESSAGES, unpack(ids)) end
+  if #ids > 0 and members(EXPIRY) > 0 then call('ZREM', EXPIRY, unpack(ids)) end
   count('handled', #entries)
 end

@@ -9,6 +9,7 @@ local _, queue, shard = names()
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now_micros = clock[1] * 1000000 + clock[2]
 
 local stored_settings = call('HGET', META, 'settings')
 local settings = stored_settings and cjson.decode(stored_settings)
@@ -21,13 +22,14 @@ local function first_score(sorted_set)
   return tonumber(call('ZRANGEBYSCORE', sorted_set, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2])
 end
 
-local function scored_up_to(sorted_set, score)
-  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', '0', MAX_COUNT)
+local function scored_up_to(sorted_set, score, limit)
+  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', '0', limit or MAX_COUNT)
 end
 
 local ENVELOPE_TYPES = {
   id = 'string', nonce = 'string', key = 'string', headers = 'table',
-  due = 'number', spent = 'number', lost = 'number', dedupe = 'number',
+  due = 'number', spent = 'number', lost = 'number', dedupe = 'number', ttl = 'number', since = 'number',
+  deaths = 'number', copies = 'number',
   max_attempts = 'number', backoff_min = 'number', backoff_max = 'number',
 }
 
@@ -87,7 +89,11 @@ end
 local function find(id)
   local value = call('HGET', MESSAGES, id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
   if not value then return nil end
-  if is_record(value) then return from_record(value, call('ZSCORE', TIMERS, id) and TIMERS or DEAD) end
+  if is_record(value) then
+    -- One that is in the outbox has left this queue.
+    local home = call('ZSCORE', TIMERS, id) and TIMERS or call('ZSCORE', DEAD, id) and DEAD
+    return home and from_record(value, home) or nil
+  end
   local message = load_entry(value)
   if message and message.env.id == id then return message end
 end

@@ -24,10 +24,24 @@ local function vacate(message, new_home)
   end
 end
 
+-- When a message expires, if it does. Its TTL runs from when it was first due.
+local function expiry_of(env)
+  local ttl = math.min(env.ttl or math.huge, settings.ttl or math.huge)
+  return ttl < math.huge and (env.since or env.due) + ttl
+end
+
+local function watch_expiry(env)
+  local expires = expiry_of(env)
+  if not expires then return end
+  call('ZADD', EXPIRY, expires, env.id)
+  wake_reaper(expires)
+end
+
 local function move(message, home, score)
   local id, envelope, entry = message.env.id, cjson.encode(message.env), nil
   if home == STREAM then entry = append(envelope, message.body) else call('ZADD', home, score, id) end
   call('HSET', MESSAGES, id, entry or envelope .. '\n' .. message.body)
+  if home == STREAM or home == TIMERS then watch_expiry(message.env) else call('ZREM', EXPIRY, id) end
   vacate(message, home)
   message.home, message.entry = home, entry
 end
@@ -68,14 +82,44 @@ end
 local function discard(message, ending)
   vacate(message)
   call('HDEL', MESSAGES, message.env.id)
+  call('ZREM', EXPIRY, message.env.id)
   release_key(message.env)
   count(ending)
 end
 
+-- Cancels a live message and its successor. A running one loses its entry at once, so that neither
+-- its consumer nor the reaper can settle, retry or follow it.
+local function cancel(message)
+  local consumer, successor = holder(message), successor_of(message.env)
+  if successor then discard(successor, 'cancelled') end
+  discard(message, 'cancelled')
+  if consumer then hint('cancel', ' ' .. message.entry .. ' ' .. consumer) end
+end
+
+-- Leaves a message, whose envelope says where it goes, for the reaper to forward. The outbox is
+-- scored in microseconds that never repeat, so it keeps the order of its messages.
+local function post(message)
+  local score = string.format('%.0f', math.max(now_micros, (call('HGET', META, 'posted') or 0) + 1))
+  move(message, OUTBOX, score)
+  call('HSET', META, 'posted', score)
+  wake_reaper(now)
+end
+
+-- These end a cycle of routes. A topic can multiply a letter at each turn, so copies count too.
+local MAX_DEATHS, MAX_COPIES = 100, 256
+
 local function bury(message, reason)
   local env = message.env
-  env.reason, env.died = reason, now
-  move(message, DEAD, now)
+  env.reason, env.died, env.to = reason, now, nil
+  if not (settings.dead_letter_to or settings.dead_letter_topic) then
+    move(message, DEAD, now)
+  elseif (env.deaths or 0) >= MAX_DEATHS or (env.copies or 1) > MAX_COPIES then
+    env.reason, env.error = 'cycle', reason .. ', and not routed again: the dead-letter routes go round in a cycle'
+    move(message, DEAD, now)
+  else
+    env.to = {queue = settings.dead_letter_to, topic = settings.dead_letter_topic, letter = true}
+    post(message)
+  end
   release_key(env)
   count('died')
 end
@@ -83,7 +127,8 @@ end
 -- Runs a message again after a delay, or at its old due time given none, unless it was replaced.
 local function run_again(message, delay)
   if successor_of(message.env) then return discard(message, 'replaced') end
-  if delay then message.env.due = after(delay) end
+  local env = message.env
+  if delay then env.since, env.due = env.since or env.due, after(delay) end
   place(message)
 end
 
@@ -113,9 +158,13 @@ local function fail(message, cause, delay)
   run_again(message, delay or backoff(env))
 end
 
--- Counts running entries that another client deleted, and has the reaper look for what
--- they left behind.
+-- Has the reaper look over every indexed message, a few at each visit.
+local function start_audit()
+  call('HSET', META, 'audit', 'messages 0', 'behind', 1)
+end
+
+-- Counts running entries that another client deleted, which may have left ids and keys behind.
 local function note_deleted(n)
   count('trimmed', n)
-  call('HSET', META, 'audit', 'messages 0')
+  start_audit()
 end

@@ -38,7 +38,14 @@ local function sweep_dead_letters()
   return #ids == MAX_COUNT
 end
 
--- Clears what is known of entries that another client deleted: their ids, and then their keys.
+local function audit_message(id, value)
+  local message = find(id)
+  if not message and not is_record(value) then call('HDEL', MESSAGES, id) end
+  if message and message.home ~= DEAD then watch_expiry(message.env) end
+end
+
+-- Applies a shorter TTL to the messages already here, and clears what is left of entries that
+-- another client deleted: their ids, and then their keys.
 local function audit()
   local hash, cursor = (call('HGET', META, 'audit') or ''):match('^(%a+) (%d+)$')
   if not hash then return false end
@@ -47,7 +54,7 @@ local function audit()
     local field, value = page[2][i], page[2][i + 1]
     local key = field:match('^key:(.*)$')
     if key and not find(value) then release_key({key = key, id = value}) end
-    if field:find('^%d') and not is_record(value) and not load_entry(value) then call('HDEL', MESSAGES, field) end
+    if field:find('^%d') then audit_message(field, value) end
   end
   local following = page[1] ~= '0' and hash .. ' ' .. page[1] or hash == 'messages' and 'index 0'
   if following then call('HSET', META, 'audit', following) else call('HDEL', META, 'audit') end

@@ -1,0 +1,10 @@
+-- Lists a queue in its namespace, with its topic bindings. It has no prelude, as it is on no shard.
+--
+-- KEYS:   the hash of queues.
+-- ARGV:   queue, the revision of its settings, its patterns with spaces between them.
+
+local listed = redis.call('HGET', KEYS[1], ARGV[1])
+if not listed or tonumber(listed:match('^%d+')) < tonumber(ARGV[2]) then
+  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. ARGV[3])
+end
+return 1

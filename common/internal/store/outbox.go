@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+)
+
+var (
+	outboxScript = newScript("outbox")
+	inboxScript  = newScript("inbox")
+)
+
+// Target is where a message in the outbox goes.
+type Target struct {
+	Queue   string `json:"queue,omitempty"`
+	Topic   string `json:"topic,omitempty"`
+	Replace bool   `json:"replace,omitempty"`
+	// Letter tells a dead letter that is being routed from a follow-up.
+	Letter bool `json:"letter,omitempty"`
+}
+
+// Fate is what came of trying to forward a message.
+type Fate string
+
+// A message that is postponed stays in the outbox, and one that is unroutable becomes a dead letter.
+const (
+	Delivered  Fate = "delivered"
+	Postponed  Fate = "postponed"
+	Unroutable Fate = "unroutable"
+)
+
+// Posted is a message in an outbox. Whoever forwards it sets Fate and, if it is unroutable, Cause.
+type Posted struct {
+	Message
+	Fate  Fate
+	Cause string
+}
+
+// Token is the same each time the message is offered. A letter can be redriven and die again.
+func (p *Posted) Token() string { return p.ID + "@" + strconv.FormatInt(p.Died, 10) }
+
+// ReadOutbox returns the first messages that are due to be forwarded, and the time of the read.
+func (s *Shard) ReadOutbox(ctx context.Context) (messages []Posted, readAt string, err error) {
+	reply, err := s.run(ctx, outboxScript, anyRevision, "read").StringSlice()
+	if err != nil {
+		return nil, "", err
+	}
+	messages = make([]Posted, len(reply)/2)
+	for i := range messages {
+		messages[i].decode([]byte(reply[2*i+1]), []byte(reply[2*i+2]))
+	}
+	return messages, reply[0], nil
+}
+
+// FinishOutbox records the fates of messages.
+func (s *Shard) FinishOutbox(ctx context.Context, messages []Posted) error {
+	args := []any{"finish"}
+	for i := range messages {
+		args = append(args, messages[i].ID, string(messages[i].Fate), messages[i].Cause)
+	}
+	return s.run(ctx, outboxScript, anyRevision, args...).Err()
+}
+
+// Forwarded is a message from an outbox, as one of its targets gets it.
+type Forwarded struct {
+	Outgoing
+	From *Posted
+}
+
+var errOfferRanOut = errors.New("over a minute has passed since the outbox was read, or the clocks of the Redis nodes differ")
+
+// TakeForwarded stores those of the messages that it has not stored before, whatever the capacity.
+func (s *Shard) TakeForwarded(ctx context.Context, readAt string, messages []*Forwarded) error {
+	args := []any{"take", readAt}
+	for _, message := range messages {
+		message.Envelope.Nonce = NewNonce()
+		args = append(args, message.From.Token(), must(json.Marshal(message.Options)), message.Envelope.encode(), message.Body)
+	}
+	taken, err := s.run(ctx, inboxScript, s.revision, args...).Bool()
+	if err == nil && !taken {
+		return errOfferRanOut
+	}
+	return err
+}
+
+// ReleaseForwarded lets the shard forget, before long, messages that have left their outbox.
+func (s *Shard) ReleaseForwarded(ctx context.Context, messages []*Forwarded) error {
+	args := []any{"release", ""}
+	for _, message := range messages {
+		args = append(args, message.From.Token())
+	}
+	return s.run(ctx, inboxScript, anyRevision, args...).Err()
+}

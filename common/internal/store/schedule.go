@@ -1,0 +1,132 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var schedulesScript = newScript("schedules")
+
+// Timing is when a schedule ticks: every so many milliseconds, or else by cron.
+type Timing struct {
+	Every int64  `json:"every,omitempty"`
+	Cron  string `json:"cron,omitempty"`
+	Zone  string `json:"zone,omitempty"`
+}
+
+// Schedule is a schedule as stored. Its name is the key of its envelope.
+type Schedule struct {
+	Timing   Timing
+	Owner    string
+	Envelope Envelope
+	Body     []byte
+	// Next is the next tick. Writing a schedule whose timing is unchanged leaves that as it was.
+	Next int64
+	// Run is its live message, if a listing found one.
+	Run *Found
+}
+
+// storedTiming keeps the owner where the messages do not inherit it.
+type storedTiming struct {
+	Timing
+	Owner string `json:"owner,omitempty"`
+}
+
+// Size is about how many bytes the schedule adds to a call.
+func (s *Schedule) Size() int { return (&Outgoing{Envelope: s.Envelope, Body: s.Body}).Size() }
+
+func (s *Schedule) record() []byte {
+	lines := [][]byte{must(json.Marshal(storedTiming{s.Timing, s.Owner})), must(json.Marshal(s.Envelope)), s.Body}
+	return bytes.Join(lines, []byte("\n"))
+}
+
+// schedules calls an action that is harmless to repeat, and so has no caller or number.
+func (s *Shard) schedules(ctx context.Context, action string, args ...any) *redis.Cmd {
+	return s.run(ctx, schedulesScript, s.revision, append([]any{"", "", action}, args...)...)
+}
+
+// PutSchedules creates or replaces schedules.
+func (s *Shard) PutSchedules(ctx context.Context, schedules []*Schedule) error {
+	for len(schedules) > 0 {
+		count, _ := Fit(schedules, (*Schedule).Size)
+		var args []any
+		for _, schedule := range schedules[:count] {
+			args = append(args, schedule.Envelope.Key, schedule.Next, schedule.record())
+		}
+		if err := s.schedules(ctx, "put", args...).Err(); err != nil {
+			return err
+		}
+		schedules = schedules[count:]
+	}
+	return nil
+}
+
+// DeleteSchedules removes schedules with their checkpoints and live messages, and counts them.
+func (s *Shard) DeleteSchedules(ctx context.Context, names []string) (deleted int, err error) {
+	for batch := range slices.Chunk(names, MaxBatch/5) {
+		reply, err := s.runOnce(ctx, schedulesScript, append([]any{"delete"}, boxed(batch)...)...)
+		if err != nil {
+			return deleted, err
+		}
+		count, _ := strconv.Atoi(reply)
+		deleted += count
+	}
+	return deleted, nil
+}
+
+// ListSchedules reads about a hundred schedules, in no order. The first and last cursors are "0".
+func (s *Shard) ListSchedules(ctx context.Context, cursor string) (page []Schedule, next string, err error) {
+	reply, err := s.schedules(ctx, "list", cursor).Slice()
+	if err != nil {
+		return nil, "", err
+	}
+	for _, item := range reply[1:] {
+		parts := elements[string](item)
+		timing, rest, _ := bytes.Cut([]byte(parts[0]), []byte("\n"))
+		envelope, body, _ := bytes.Cut(rest, []byte("\n"))
+		schedule := Schedule{Body: body, Next: parseScore(parts[1])}
+		var stored storedTiming
+		if err := errors.Join(json.Unmarshal(timing, &stored), json.Unmarshal(envelope, &schedule.Envelope)); err != nil {
+			return nil, "", err
+		}
+		if schedule.Timing, schedule.Owner = stored.Timing, stored.Owner; len(parts) > 2 {
+			schedule.Run = new(parseFound(parts[2:]))
+		}
+		page = append(page, schedule)
+	}
+	next, _ = reply[0].(string)
+	return page, next, nil
+}
+
+func parseScore(score string) int64 {
+	value, _ := strconv.ParseFloat(score, 64)
+	return int64(value)
+}
+
+// DueCron is a cron schedule whose tick has come. The reaper sets Next, and Skip if it cannot fire.
+type DueCron struct {
+	Name   string
+	Timing Timing
+	Due    int64
+
+	Next int64
+	Skip bool
+}
+
+// FireCrons sends the messages of those schedules that are still due as given, and advances them.
+func (s *Shard) FireCrons(ctx context.Context, crons []DueCron) error {
+	var args []any
+	for _, cron := range crons {
+		if cron.Skip {
+			cron.Next = -cron.Next
+		}
+		args = append(args, cron.Name, cron.Due, cron.Next)
+	}
+	return s.schedules(ctx, "fire", args...).Err()
+}

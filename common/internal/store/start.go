@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+var (
+	prepareScript    = joinLua("prelude/1_*", "prepare")
+	checkpointScript = joinLua("prelude/1_*", "checkpoint")
+	tokensScript     = newScript("tokens")
+)
+
+// Prepare gives the entries that have a key their checkpoints, and returns the time by the shard's
+// clock, to hold against their TTLs. If none has a key or a TTL, it makes no call and returns 0.
+func (s *Shard) Prepare(ctx context.Context, entries []Entry, queueTTL int64) (now int64, err error) {
+	var keyed []*Entry
+	timed := false
+	for i := range entries {
+		if timed = timed || queueTTL > 0 || entries[i].TTL > 0; entries[i].Key != "" {
+			keyed = append(keyed, &entries[i])
+		}
+	}
+	batches := slices.Collect(slices.Chunk(keyed, MaxBatch/10))
+	if timed && batches == nil {
+		batches = [][]*Entry{nil}
+	}
+	for _, batch := range batches {
+		args := []any{""}
+		for _, entry := range batch {
+			args = append(args, entry.Key)
+		}
+		reply, err := s.run(ctx, prepareScript, anyRevision, args...).Slice()
+		if err != nil {
+			return 0, err
+		}
+		for i, entry := range batch {
+			if checkpoint, ok := reply[i+1].(string); ok {
+				entry.Checkpoint = []byte(checkpoint)
+			}
+		}
+		digits, _ := reply[0].(string)
+		if now, err = strconv.ParseInt(digits, 10, 64); err != nil {
+			return 0, err
+		}
+	}
+	return now, nil
+}
+
+// Expires is when the message expires under its own TTL and its queue's, or 0 if it never does.
+func (e *Envelope) Expires(queueTTL int64) int64 {
+	ttl := min(e.TTL, queueTTL)
+	if ttl == 0 {
+		ttl = max(e.TTL, queueTTL)
+	}
+	switch {
+	case ttl == 0:
+		return 0
+	case e.Since != 0:
+		return e.Since + ttl
+	}
+	return e.Due + ttl
+}
+
+// Checkpoint returns a key's checkpoint, which is empty if it has none.
+func (s *Shard) Checkpoint(ctx context.Context, key string) (string, error) {
+	return s.runOnce(ctx, checkpointScript, key, "get")
+}
+
+// ClearCheckpoint removes a key's checkpoint, and returns it.
+func (s *Shard) ClearCheckpoint(ctx context.Context, key string) (string, error) {
+	return s.runOnce(ctx, checkpointScript, key, "clear")
+}
+
+// TakeTokens takes up to count tokens from the queue's rate limit, or gives back a negative count.
+// It returns how many it took, and how long it is until the next.
+func (q *Queue) TakeTokens(ctx context.Context, count int) (taken int, wait time.Duration, err error) {
+	reply, err := q.Shards[0].runOnce(ctx, tokensScript, count)
+	if err == nil {
+		_, err = fmt.Sscan(reply, &taken, &wait)
+	}
+	return taken, wait * time.Microsecond, err
+}

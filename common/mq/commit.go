@@ -1,0 +1,115 @@
+package mq
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// All that an attempt commits goes into one script call, which these bound.
+const (
+	maxFollowUps     = store.MaxBatch
+	maxFollowUpBytes = 2 * MaxBodyLimit
+	// MaxCheckpoint is the size of the largest checkpoint, in bytes.
+	MaxCheckpoint = 256 << 10
+)
+
+// FollowUp adds messages to send if the handler returns nil or [Snooze]. They are recorded in one
+// step with that result, so each comes to exist exactly once, whatever is killed when.
+//
+// Each is an ordinary send made after this message has ended, and so may use its key. A full queue
+// does not refuse it. One that cannot be delivered becomes a dead letter here, as [Unroutable].
+// With an error, none is added. A handler must not call it after returning, or from two goroutines.
+func (d *Delivery) FollowUp(messages ...Message) error {
+	all := slices.Concat(d.followUps, messages)
+	if len(all) > maxFollowUps {
+		return errorf(ErrTooLarge, "an attempt has %d follow-ups, and the limit is %d", len(all), maxFollowUps)
+	}
+	size := 0
+	for i := range all {
+		if size += len(all[i].Body); size > maxFollowUpBytes {
+			return errorf(ErrTooLarge, "the bodies of an attempt's follow-ups are past the limit of 32MiB in all")
+		}
+	}
+	for i := len(d.followUps); i < len(all); i++ {
+		if err := all[i].Validate(); err != nil {
+			return err
+		}
+		all[i].Body, all[i].Headers = bytes.Clone(all[i].Body), maps.Clone(all[i].Headers)
+	}
+	d.followUps = all
+	return nil
+}
+
+// SetCheckpoint leaves a value for later messages with this key, or clears it if the value is empty.
+// Like a follow-up, it is recorded only if the handler returns nil or [Snooze], and in the same step.
+func (d *Delivery) SetCheckpoint(value []byte) error {
+	if d.Key == "" {
+		return errorf(ErrInvalid, "a message needs a key in order to have a checkpoint")
+	}
+	if len(value) > MaxCheckpoint {
+		return errorf(ErrTooLarge, "the checkpoint has %d bytes, and the limit is %d", len(value), MaxCheckpoint)
+	}
+	d.newCheckpoint = append([]byte{}, value...)
+	return nil
+}
+
+// Pending returns the follow-ups and the checkpoint as they would stand if the handler succeeded
+// now. It is for the tests of handlers.
+func (d *Delivery) Pending() (followUps []Message, checkpoint []byte) {
+	if d.newCheckpoint == nil {
+		return d.followUps, d.Checkpoint
+	}
+	return d.followUps, d.newCheckpoint
+}
+
+// commit addresses each follow-up. One that belongs in the delivery's own shard skips the outbox, so
+// a chain on one key is never, even for an instant, out of reach of a cancel.
+func (d *Delivery) commit(queue *store.Queue, shard *store.Shard) *store.Commit {
+	if d.followUps == nil && d.newCheckpoint == nil {
+		return nil
+	}
+	commit := &store.Commit{Checkpoint: d.newCheckpoint}
+	for i := range d.followUps {
+		message, out := &d.followUps[i], &store.Outgoing{}
+		_ = message.prepare(out) // FollowUp has checked it.
+		stays := message.Queue == queue.Name && len(message.Body) <= queue.Settings.MaxBody &&
+			(message.Key == "" || queue.ShardOfKey(message.Key).Index == shard.Index)
+		if !stays {
+			out.Envelope.To = &store.Target{Queue: message.Queue, Topic: message.Topic, Replace: out.Options.Replace}
+		}
+		commit.FollowUps = append(commit.FollowUps, out)
+	}
+	return commit
+}
+
+// Checkpoint reads a key's checkpoint, or fails with [ErrNotFound].
+func (c *Client) Checkpoint(ctx context.Context, queue, key string) ([]byte, error) {
+	return c.checkpoint(ctx, queue, key, (*store.Shard).Checkpoint)
+}
+
+// ClearCheckpoint removes a key's checkpoint and returns it, or fails with [ErrNotFound]. A handler
+// that is running may set another.
+func (c *Client) ClearCheckpoint(ctx context.Context, queue, key string) ([]byte, error) {
+	return c.checkpoint(ctx, queue, key, (*store.Shard).ClearCheckpoint)
+}
+
+func (c *Client) checkpoint(ctx context.Context, queue, key string, read func(*store.Shard, context.Context, string) (string, error)) ([]byte, error) {
+	if key == "" {
+		return nil, errorf(ErrInvalid, "the key is empty")
+	}
+	var value []byte
+	ref := Ref{Queue: queue, Key: key}
+	err := c.withShard(ctx, ref, func(_ *store.Queue, shard *store.Shard) error {
+		text, err := read(shard, ctx, key)
+		if err == nil && text == "" {
+			return ref.notFound("checkpoint")
+		}
+		value = []byte(text)
+		return err
+	})
+	return value, err
+}

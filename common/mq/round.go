@@ -1,0 +1,188 @@
+package mq
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+	"github.com/duestream/duestream/common/internal/wheel"
+)
+
+const (
+	// maxVisits is how many shards are visited at once.
+	maxVisits = 4
+	// discoverInterval bounds the wait of a new queue whose hint was lost.
+	discoverInterval = time.Second
+	// revisitAfterError is short, since timers come due meanwhile.
+	revisitAfterError = 250 * time.Millisecond
+)
+
+type shardID struct {
+	queue string
+	index int
+}
+
+// progress is where a shard is in the round.
+type progress int
+
+const (
+	asleep   progress = iota + 1 // in the wheel
+	inLine                       // due, and waiting for its turn
+	visiting                     // being visited
+	revisit                      // being visited, and hinted at since that began
+)
+
+// A round is one Run of a reaper. Each shard sleeps in a timing wheel until its next timer or chore
+// is due, and then joins a line. A visit does a bounded amount of work, and a shard with more goes to
+// the back of the line, so a flood in one delays no other.
+type round struct {
+	client *Client
+	start  time.Time // of the wheel's ticks, which are milliseconds
+
+	wake    chan struct{}
+	visited chan visit
+
+	mu     sync.Mutex
+	shards map[shardID]progress
+	wheel  wheel.Wheel[shardID]
+	line   []shardID
+	visits int
+}
+
+type visit struct {
+	shard  shardID
+	shards int       // that its queue has
+	next   time.Time // zero if the shard is no more
+}
+
+func (r *round) run(ctx context.Context, goroutines *sync.WaitGroup) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		due, sleep := r.takeDue()
+		for _, shard := range due {
+			goroutines.Go(func() { r.visited <- r.visit(ctx, shard) })
+		}
+		timer.Reset(sleep)
+		select {
+		case done := <-r.visited:
+			r.plan(done)
+		case <-r.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// takeDue returns the shards to visit now, and how long to sleep if nothing else happens.
+func (r *round) takeDue() ([]shardID, time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, shard := range r.wheel.Advance(r.tick(time.Now())) {
+		r.enqueue(shard)
+	}
+	count := min(len(r.line), maxVisits-r.visits)
+	due := r.line[:count]
+	r.line, r.visits = r.line[count:], r.visits+count
+	for _, shard := range due {
+		r.shards[shard] = visiting
+	}
+	next, ok := r.wheel.Next()
+	if !ok {
+		return due, time.Hour
+	}
+	return due, time.Until(r.start.Add(duration(int64(next)))) //nolint:gosec // Ticks count from the start.
+}
+
+func (r *round) tick(t time.Time) uint64 { return uint64(max(t.Sub(r.start).Milliseconds(), 0)) }
+
+func (r *round) enqueue(shard shardID) {
+	r.shards[shard], r.line = inLine, append(r.line, shard)
+}
+
+func (r *round) plan(done visit) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.visits--
+	switch {
+	case r.shards[done.shard] == revisit:
+		r.enqueue(done.shard)
+	case done.next.IsZero():
+		delete(r.shards, done.shard)
+	case !done.next.After(time.Now()):
+		r.enqueue(done.shard)
+	default:
+		r.shards[done.shard] = asleep
+		r.wheel.Set(done.shard, r.tick(done.next)+1)
+	}
+	if done.shard.index == 0 {
+		for index := 1; index < done.shards; index++ {
+			r.adopt(shardID{done.shard.queue, index})
+		}
+	}
+}
+
+func (r *round) adopt(shard shardID) {
+	if _, known := r.shards[shard]; !known {
+		r.enqueue(shard)
+	}
+}
+
+func (r *round) visit(ctx context.Context, shard shardID) visit {
+	done := visit{shard: shard}
+	err := r.client.store.WithQueue(ctx, shard.queue, store.Existing, func(queue *store.Queue) error {
+		if done.shards = len(queue.Shards); shard.index >= done.shards {
+			return nil
+		}
+		wait, err := r.client.tend(ctx, queue.Shards[shard.index])
+		done.next = time.Now().Add(wait)
+		return err
+	})
+	switch {
+	case err == nil:
+		r.client.outage.Succeeded()
+	case errors.Is(err, store.ErrNoQueue) || ctx.Err() != nil:
+		done.next = time.Time{}
+	default:
+		r.client.outage.Failed("tend queue "+shard.queue, err)
+		done.next = time.Now().Add(revisitAfterError)
+	}
+	return done
+}
+
+// hear brings a shard's visit forward, whether or not its queue is known yet.
+func (r *round) hear(hint store.Hint) {
+	if hint.Kind != store.HintWake || checkQueueName(hint.Queue) != nil {
+		return
+	}
+	defer signal(r.wake)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch shard := (shardID{hint.Queue, hint.Shard}); r.shards[shard] {
+	case visiting:
+		r.shards[shard] = revisit
+	case inLine, revisit:
+	default:
+		r.wheel.Remove(shard)
+		r.enqueue(shard)
+	}
+}
+
+func (r *round) discover(ctx context.Context) {
+	for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, discoverInterval) {
+		names, err := r.client.store.QueueNames(ctx)
+		if err != nil && ctx.Err() == nil {
+			r.client.outage.Failed("list the queues", err)
+		}
+		r.mu.Lock()
+		for _, name := range names {
+			r.adopt(shardID{name, 0})
+		}
+		r.mu.Unlock()
+		signal(r.wake)
+	}
+}

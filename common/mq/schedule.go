@@ -1,0 +1,222 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/cron"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Schedule sends a message to a queue again and again. It is data in Redis, which reapers act on.
+//
+// Its name is the key of its messages, so a tick is skipped while the last one's message is live, and
+// runs share a checkpoint. After downtime there is one tick, not all that were missed. While the
+// queue is full its schedules wait, and the longest overdue goes first.
+type Schedule struct {
+	// Name is unique within the Queue.
+	Name, Queue string
+
+	// Every is an interval. The name decides where in it the ticks fall, so that many schedules
+	// spread evenly, and the first tick is within one interval.
+	Every time.Duration
+	// Cron, in place of Every, has five fields, or six with seconds first, or is a word such as
+	// "@daily". TimeZone is a name such as "Asia/Shanghai", and the default is UTC.
+	Cron, TimeZone string
+
+	// These are the message's. Its TTL runs from when it is sent.
+	Kind    string
+	Body    []byte
+	Headers map[string]string
+	TTL     time.Duration
+	Retry   RetryPolicy
+
+	// Owner is a label by which a program can tell its own schedules from others.
+	Owner string
+}
+
+const minInterval = 10 * time.Millisecond
+
+// Validate makes the checks of [Client.PutSchedules] that need no Redis.
+func (s *Schedule) Validate() error {
+	_, err := s.stored(time.Now().UnixMilli())
+	return err
+}
+
+// stored gives the schedule its first tick after now.
+func (s *Schedule) stored(now int64) (*store.Schedule, error) {
+	var out store.Outgoing
+	message := Message{Queue: s.Queue, Key: s.Name, Kind: s.Kind, Body: s.Body, Headers: s.Headers, TTL: s.TTL, Retry: s.Retry}
+	timing := store.Timing{Every: millis(s.Every), Cron: s.Cron, Zone: s.TimeZone}
+	err := cmp.Or(s.checkTiming(), message.prepare(&out), checkLabel("owner", s.Owner))
+	var next int64
+	if err == nil {
+		next, err = nextTick(s.Name, timing, now)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("schedule %.80q: %w", s.Name, err)
+	}
+	return &store.Schedule{Timing: timing, Owner: s.Owner, Envelope: out.Envelope, Body: s.Body, Next: next}, nil
+}
+
+func (s *Schedule) checkTiming() error {
+	switch {
+	case s.Name == "":
+		return errorf(ErrInvalid, "it has no name")
+	case (s.Every == 0) == (s.Cron == ""):
+		return errorf(ErrInvalid, "it needs exactly one of an interval (every) and a cron expression")
+	case s.Cron != "":
+		return nil
+	case s.TimeZone != "":
+		return errorf(ErrInvalid, "a time zone goes only with a cron expression")
+	}
+	return checkRange("interval", s.Every, minInterval, maxDelay)
+}
+
+func nextTick(name string, timing store.Timing, now int64) (int64, error) {
+	if timing.Every > 0 {
+		digest := sha256.Sum256([]byte(name))
+		phase := int64(binary.BigEndian.Uint64(digest[:])>>1) % timing.Every
+		return now + timing.Every - (now+timing.Every-phase)%timing.Every, nil
+	}
+	schedule, err := cron.Parse(timing.Cron, timing.Zone)
+	if err != nil {
+		return 0, errorf(ErrInvalid, "%w", err)
+	}
+	return schedule.Next(time.UnixMilli(now)).UnixMilli(), nil
+}
+
+// PutSchedules creates schedules, or replaces those with the same names and queues. One whose timing
+// and owner are unchanged keeps its next tick. If any is invalid, none is written.
+func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) error {
+	now, err := c.store.Now(ctx)
+	if err != nil {
+		return err
+	}
+	byQueue := map[string][]*store.Schedule{}
+	for i := range schedules {
+		stored, err := schedules[i].stored(now)
+		if err != nil {
+			return err
+		}
+		byQueue[schedules[i].Queue] = append(byQueue[schedules[i].Queue], stored)
+	}
+	for name, group := range byQueue {
+		queue, err := c.store.Open(ctx, name, store.Create)
+		for i := 0; err == nil && i < len(group); i++ {
+			err = checkBody(name, group[i].Body, queue.Settings.MaxBody)
+		}
+		if err != nil {
+			return inQueue(name, err)
+		}
+	}
+	for name, group := range byQueue {
+		err := c.store.WithQueue(ctx, name, store.Create, func(queue *store.Queue) error {
+			for shard, part := range byShardOfKey(queue, group, func(s *store.Schedule) string { return s.Envelope.Key }) {
+				if err := shard.PutSchedules(ctx, part); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return inQueue(name, err)
+		}
+	}
+	return nil
+}
+
+// DeleteSchedules removes the named schedules of a queue, cancels their live messages and clears
+// their checkpoints. It returns how many of them there were.
+func (c *Client) DeleteSchedules(ctx context.Context, queue string, names ...string) (deleted int, err error) {
+	for _, name := range names {
+		if name == "" {
+			return 0, errorf(ErrInvalid, "a schedule's name is empty")
+		}
+	}
+	err = c.withQueue(ctx, queue, func(queue *store.Queue) error {
+		for shard, part := range byShardOfKey(queue, names, func(name string) string { return name }) {
+			count, err := shard.DeleteSchedules(ctx, part)
+			if deleted += count; err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return deleted, err
+}
+
+func byShardOfKey[T any](queue *store.Queue, items []T, keyOf func(T) string) map[*store.Shard][]T {
+	groups := map[*store.Shard][]T{}
+	for _, item := range items {
+		shard := queue.ShardOfKey(keyOf(item))
+		groups[shard] = append(groups[shard], item)
+	}
+	return groups
+}
+
+// unreadableCronWait is how long a schedule that this reaper cannot read is left for another.
+const unreadableCronWait = time.Minute
+
+func (c *Client) fireCrons(ctx context.Context, shard *store.Shard, visit store.Visit) error {
+	for i := range visit.Crons {
+		due := &visit.Crons[i]
+		var err error
+		if due.Next, err = nextTick(due.Name, due.Timing, visit.Now); err != nil {
+			c.log.Error("cannot fire a schedule: if its time zone is right, install tzdata or import time/tzdata",
+				"queue", shard.Queue, "schedule", due.Name, "error", err)
+			due.Next, due.Skip = visit.Now+millis(unreadableCronWait), true
+		}
+	}
+	return shard.FireCrons(ctx, visit.Crons)
+}
+
+// ScheduleInfo is a stored schedule.
+type ScheduleInfo struct {
+	Schedule
+	// NextAt is the next tick. It is in the past while the queue is full or no reaper runs.
+	NextAt time.Time
+	// Run is its live message, if it has one.
+	Run *Info
+}
+
+// SchedulePage is a part of a listing. It may be short, or even empty, before the end.
+type SchedulePage struct {
+	Schedules []ScheduleInfo
+	// Next is the cursor of the following page, or empty at the end.
+	Next string
+}
+
+// Schedules reads a page of a queue's schedules, in no order, by the filter's Queue and Cursor. While
+// schedules are being added or removed, a listing may repeat some.
+func (i *Inspector) Schedules(ctx context.Context, filter Filter) (SchedulePage, error) {
+	var page SchedulePage
+	var err error
+	page.Next, err = i.turnPage(ctx, filter, "schedules", func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
+		found, next, err := shard.ListSchedules(ctx, cmp.Or(position, "0"))
+		for n := range found {
+			page.Schedules = append(page.Schedules, newScheduleInfo(queue, &found[n]))
+		}
+		if next == "0" {
+			next = ""
+		}
+		return next, len(found), err
+	})
+	return page, err
+}
+
+func newScheduleInfo(queue *store.Queue, s *store.Schedule) ScheduleInfo {
+	e := &s.Envelope
+	info := ScheduleInfo{NextAt: instant(s.Next), Schedule: Schedule{
+		Name: e.Key, Queue: queue.Name, Every: duration(s.Timing.Every), Cron: s.Timing.Cron, TimeZone: s.Timing.Zone,
+		Kind: e.Kind, Body: s.Body, Headers: e.Headers, TTL: duration(e.TTL), Retry: newRetryPolicy(e.Retry), Owner: s.Owner,
+	}}
+	if s.Run != nil {
+		info.Run = new(newInfo(queue, s.Run))
+	}
+	return info
+}
