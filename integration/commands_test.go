@@ -71,7 +71,7 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 		for line := range strings.Lines(list) {
 			command := strings.Fields(line)[0]
 			help := s.run(program, command, "--help")
-			for _, words := range []string{"Examples:", "  " + program + " " + command, "--redis URL", "--namespace", "--json"} {
+			for _, words := range []string{"Examples:", "  " + program + " " + command, "--redis URL", "--namespace", "--config", "--json"} {
 				s.contains(help, words)
 			}
 		}

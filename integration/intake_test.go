@@ -28,7 +28,7 @@ func TestTheSendRoute(t *testing.T) {
 	s.contains(s.request(http.MethodPost, route+"?key=a%2Fb&replace=true", "").body, "replaced")
 
 	for query, words := range map[string]string{
-		"dealy=5s": `no parameter "dealy"`, "delay=5": "no unit", "delay=1s&delay=2s": "twice", "at=2099-01-01T00:00:00": "no time zone",
+		"dealy=5s": `no option "dealy"`, "delay=5": "no unit", "delay=1s&delay=2s": "twice", "at=2099-01-01T00:00:00": "no time zone",
 		"delay=1s&at=2099-01-01T00:00:00Z": "cannot go together", "replace=true": "needs a key", "key=": "empty", "key=%zz": "malformed",
 	} {
 		s.problem(s.request(http.MethodPost, route+"?"+query, "x"), http.StatusBadRequest, words)

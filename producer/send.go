@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,34 +16,39 @@ import (
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/render"
 	"github.com/duestream/duestream/common/service/units"
-	"github.com/duestream/duestream/producer/internal/options"
+	"github.com/duestream/duestream/common/service/wire"
 )
 
 func sendCommand() *cliapp.Command {
 	var message mq.Message
 	var replace bool
 	return &cliapp.Command{
-		Name: "send", Summary: "send one message", Usage: "--queue QUEUE [options] (BODY | -)",
+		Name: "send", Summary: "send one message", Usage: "(--queue QUEUE | --topic TOPIC) [options] (BODY | -)",
 		Details: "With - the body is standard input. Put -- before a body that starts with a dash.",
 		Examples: []string{
 			`producer send --queue default hello`,
 			`producer send --queue orders --key order-42 --delay 30m '{"order": 42}'`,
+			`producer send --topic order.paid --ttl 1h '{"order": 42}'`,
 			`producer send --queue coupons --at 2027-11-11T00:00:00+08:00 - < coupon.json`,
 		},
 		Flags: slices.Concat(
-			[]cli.Flag{cliapp.Text(&message.Queue, "queue", "the `QUEUE` to send to")},
+			[]cli.Flag{
+				cliapp.Text(&message.Queue, "queue", "the `QUEUE` to send to"),
+				cliapp.Text(&message.Topic, "topic", "send a copy to each queue that is bound to `TOPIC`, and print a result for each"),
+			},
 			cliapp.WhenFlags(&message.When),
 			[]cli.Flag{
 				cliapp.Text(&message.Key, "key", "a `KEY` to move or cancel it by; while it lives, another with the key is a duplicate"),
 				cliapp.Switch(&replace, "replace", "replace the live message with the key, rather than be its duplicate"),
 				cliapp.Flag(&message.DedupeFor, "dedupe-for", "keep the key taken for `DURATION` after it is handled", units.ParseDuration),
+				cliapp.Flag(&message.TTL, "ttl", "expire it if it has not started `DURATION` after it is due", units.ParsePositiveDuration),
 				cliapp.Text(&message.Kind, "kind", "a `LABEL` to dispatch and filter on"),
-				cliapp.Func("header", "a header as `NAME=VALUE`; may be repeated", func(text string) error { return options.AddHeader(&message, text) }),
+				cliapp.Func("header", "a header as `NAME=VALUE`; may be repeated", func(text string) error { return wire.AddHeader(&message, text) }),
 				cliapp.Flag(&message.Retry.MaxAttempts, "max-attempts", "try it `N` times at most, in place of the queue's setting", units.ParsePositive),
 				cliapp.Switch(&message.NoWait, "no-wait", "fail if the queue is full, rather than wait for room"),
 			},
 		),
-		Required: []string{"queue"}, MaxArgs: 1,
+		OneOf: [][]string{{"queue", "topic"}}, MaxArgs: 1,
 		Run: func(ctx context.Context, env *cliapp.Env) (err error) {
 			if replace {
 				message.OnConflict = mq.Replace
@@ -57,28 +63,20 @@ func sendCommand() *cliapp.Command {
 			if message.Body, err = readBody(ctx, env.Args); err != nil {
 				return err
 			}
+			if err := message.Validate(); err != nil {
+				return err
+			}
 			if err := env.Connect(ctx); err != nil {
 				return err
 			}
-			receipt, err := sendPatiently(ctx, env, message)
-			if err != nil {
-				return err
+			defer time.AfterFunc(time.Second, func() { env.Log.Info("still waiting: the queue may be full") }).Stop()
+			receipt, err := env.Client.Send(ctx, message)
+			for _, accepted := range render.Accepted(&receipt) {
+				err = errors.Join(err, env.Print(accepted))
 			}
-			return env.Print(render.NewReceipt(&receipt))
+			return err
 		},
 	}
-}
-
-// sendPatiently says why it waits, if it has to.
-func sendPatiently(ctx context.Context, env *cliapp.Env, message mq.Message) (mq.Receipt, error) {
-	hasty := message
-	hasty.NoWait = true
-	receipt, err := env.Client.Send(ctx, hasty)
-	if message.NoWait || !errors.Is(err, mq.ErrFull) {
-		return receipt, err
-	}
-	env.Log.Info("the queue is full: waiting for room", "queue", message.Queue)
-	return env.Client.Send(ctx, message)
 }
 
 func readBody(ctx context.Context, args []string) ([]byte, error) {

@@ -9,7 +9,16 @@ import (
 
 func main() {
 	cliapp.Main("duectl", "inspect and mend duestream queues",
-		upCommand(), statsCommand(), listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(), setCommand())
+		upCommand(), statsCommand(), listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(),
+		setCommand(), pauseCommand(), resumeCommand(), applyCommand(),
+		schedulesCommand(), scheduleCommand(), unscheduleCommand(), checkpointCommand())
 }
 
 func queueFlag(target *string) cli.Flag { return cliapp.Text(target, "queue", "the `QUEUE`") }
+
+func queuesFlag(target *[]string) cli.Flag {
+	return cliapp.Func("queue", "show only this `QUEUE`; may be repeated", func(name string) error {
+		*target = append(*target, name)
+		return nil
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/settings"
 )
 
 func statsCommand() *cliapp.Command {
@@ -16,10 +17,7 @@ func statsCommand() *cliapp.Command {
 	return &cliapp.Command{
 		Name: "stats", Summary: "count the messages of each queue by state", Usage: "[--queue QUEUE]",
 		Examples: []string{"duectl stats", "duectl stats --queue orders --json"},
-		Flags: []cli.Flag{cliapp.Func("queue", "show only this `QUEUE`; may be repeated", func(name string) error {
-			queues = append(queues, name)
-			return nil
-		})},
+		Flags:    []cli.Flag{queuesFlag(&queues)},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			if err := env.Connect(ctx); err != nil {
 				return err
@@ -32,7 +30,7 @@ func statsCommand() *cliapp.Command {
 			for i, s := range stats {
 				table[i] = queueStats{
 					Queue: s.Queue, Scheduled: s.Scheduled, Ready: s.Ready, Running: s.Running, Dead: s.Dead,
-					Totals: totals(s.Totals), Settings: newSettings(s.Config),
+					Paused: s.Config.Paused, Outbox: s.Outbox, Schedules: s.Schedules, Totals: totals(s.Totals), Settings: settings.View{Config: s.Config},
 				}
 			}
 			return env.Print(table)
@@ -41,13 +39,16 @@ func statsCommand() *cliapp.Command {
 }
 
 type queueStats struct {
-	Queue     string   `json:"queue"`
-	Scheduled int64    `json:"scheduled"`
-	Ready     int64    `json:"ready"`
-	Running   int64    `json:"running"`
-	Dead      int64    `json:"dead"`
-	Totals    totals   `json:"totals"`
-	Settings  settings `json:"settings"`
+	Queue     string        `json:"queue"`
+	Scheduled int64         `json:"scheduled"`
+	Ready     int64         `json:"ready"`
+	Running   int64         `json:"running"`
+	Dead      int64         `json:"dead"`
+	Paused    bool          `json:"paused"`
+	Outbox    int64         `json:"outbox"`
+	Schedules int64         `json:"schedules"`
+	Totals    totals        `json:"totals"`
+	Settings  settings.View `json:"settings"`
 }
 
 type totals struct {
@@ -70,9 +71,12 @@ func (t statsTable) Text() string {
 	rows := make([][]string, len(t))
 	for i, s := range t {
 		rows[i] = []string{s.Queue}
-		for _, count := range []int64{s.Scheduled, s.Ready, s.Running, s.Dead, s.Totals.Handled} {
+		for _, count := range []int64{s.Scheduled, s.Ready, s.Running, s.Dead, s.Outbox, s.Schedules, s.Totals.Handled} {
 			rows[i] = append(rows[i], strconv.FormatInt(count, 10))
 		}
+		if s.Paused {
+			rows[i] = append(rows[i], "paused")
+		}
 	}
-	return render.Table([]string{"queue", "scheduled", "ready", "running", "dead", "handled"}, rows)
+	return render.Table([]string{"queue", "scheduled", "ready", "running", "dead", "outbox", "schedules", "handled"}, rows)
 }

@@ -16,7 +16,7 @@ func upCommand() *cliapp.Command {
 		Name: "up", Summary: "run a whole pipeline, to try things on", Usage: "[--listen ADDRESS] [--data FOLDER]",
 		Details: "It runs a producer, a reaper and a consumer that prints the messages of queue default, until Ctrl-C.\n" +
 			"Its Redis is --redis if that flag is given; else a private redis-server or valkey-server; else an\n" +
-			"embedded stand-in that saves nothing. It ignores the variables that name a Redis.",
+			"embedded stand-in that saves nothing. With --config, the producer applies that file.",
 		Examples: []string{"duectl up", "duectl up --redis redis://127.0.0.1:6379 --listen 127.0.0.1:8080"},
 		Flags: []cli.Flag{
 			cliapp.Text(&options.Listen, "listen", "the `ADDRESS` of the HTTP intake (default: "+listen.IntakeAddress+", or a free port)"),
@@ -24,6 +24,9 @@ func upCommand() *cliapp.Command {
 		},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			options.Namespace = env.Namespace
+			if env.Config != nil {
+				options.Config = env.Config.Name()
+			}
 			if env.IsSet("redis") {
 				if err := env.Connect(ctx); err != nil {
 					return err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // A container often has no time zones of its own.
 
 	"github.com/urfave/cli/v2"
 

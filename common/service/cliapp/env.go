@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/config"
 	"github.com/duestream/duestream/common/service/redisurl"
 	"github.com/duestream/duestream/common/service/render"
 )
@@ -37,15 +38,19 @@ type Env struct {
 	Redis     redisurl.Target
 	Namespace string
 	JSON      bool
+	// Config is the file of --config, or nil.
+	Config *config.File
 
-	parsed *cli.Context
-	rdb    redis.UniversalClient
+	configName string
+	parsed     *cli.Context
+	rdb        redis.UniversalClient
 }
 
 func (e *Env) flags() []cli.Flag {
 	return []cli.Flag{
 		Text(&e.RedisURL, "redis", "the `URL` of Redis (default: $"+RedisVariable+", $REDIS_URL or "+redisurl.Default+")"),
 		Text(&e.Namespace, "namespace", "the `NAME` that starts every Redis key (default: $"+NamespaceVariable+" or due)"),
+		Text(&e.configName, "config", "the config `FILE`, which may also name the Redis and the namespace"),
 		Switch(&e.JSON, "json", "print results as JSON"),
 	}
 }
@@ -53,8 +58,17 @@ func (e *Env) flags() []cli.Flag {
 func (e *Env) open() (err error) {
 	e.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	redis.SetLogger(debugLogger{e.Log})
-	e.RedisURL = cmp.Or(e.RedisURL, os.Getenv(RedisVariable), os.Getenv("REDIS_URL"), redisurl.Default)
-	e.Namespace = cmp.Or(e.Namespace, os.Getenv(NamespaceVariable), "due")
+	file := &config.File{}
+	if e.IsSet("config") {
+		if file, err = config.Load(e.configName); err == nil {
+			e.Config, err = file, file.Require("redis", "namespace")
+		}
+		if err != nil {
+			return Usagef("%w", err)
+		}
+	}
+	e.RedisURL = cmp.Or(e.RedisURL, os.Getenv(RedisVariable), file.Redis, os.Getenv("REDIS_URL"), redisurl.Default)
+	e.Namespace = cmp.Or(e.Namespace, os.Getenv(NamespaceVariable), file.Namespace, "due")
 	if e.Redis, err = redisurl.Parse(e.RedisURL); err != nil {
 		return Usagef("the URL of Redis is wrong: %w", err)
 	}

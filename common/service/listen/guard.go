@@ -46,7 +46,12 @@ func NewProblem(status int, detail string) Problem {
 
 // WriteProblem answers with an error.
 func WriteProblem(w http.ResponseWriter, status int, detail string) {
-	write(w, status, "application/problem+json", NewProblem(status, detail))
+	WriteExtendedProblem(w, status, NewProblem(status, detail))
+}
+
+// WriteExtendedProblem answers with a struct that embeds a Problem.
+func WriteExtendedProblem(w http.ResponseWriter, status int, problem any) {
+	write(w, status, "application/problem+json", problem)
 }
 
 // WriteJSON answers with a result.

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -16,7 +17,8 @@ type Body struct {
 	Base64 []byte  `json:"body_base64,omitempty"`
 }
 
-func newBody(body []byte) Body {
+// NewBody describes any bytes.
+func NewBody(body []byte) Body {
 	if utf8.Valid(body) {
 		return Body{Text: new(string(body))}
 	}
@@ -37,6 +39,7 @@ type Delivery struct {
 	Queue   string `json:"queue"`
 	Key     string `json:"key"`
 	Kind    string `json:"kind"`
+	Topic   string `json:"topic,omitempty"`
 	Attempt int    `json:"attempt"`
 	Body
 	Headers map[string]string `json:"headers"`
@@ -50,8 +53,18 @@ func NewDelivery(d *mq.Delivery) Delivery {
 		headers = map[string]string{}
 	}
 	return Delivery{
-		ID: d.ID, Queue: d.Queue, Key: d.Key, Kind: d.Kind, Attempt: d.Attempt, Body: newBody(d.Body), Headers: headers, DueAt: Time(d.DueAt),
+		ID: d.ID, Queue: d.Queue, Key: d.Key, Kind: d.Kind, Topic: d.Topic, Attempt: d.Attempt,
+		Body: NewBody(d.Body), Headers: headers, DueAt: Time(d.DueAt),
 	}
+}
+
+// HeaderQuery writes headers as a query string, which is safe in an HTTP header or a variable.
+func HeaderQuery(headers map[string]string) string {
+	query := url.Values{}
+	for name, value := range headers {
+		query.Set(name, value)
+	}
+	return query.Encode()
 }
 
 // Message is a stored message.
@@ -59,6 +72,7 @@ type Message struct {
 	Delivery
 	State     mq.State  `json:"state"`
 	SentAt    Time      `json:"sent_at"`
+	ExpiresAt Time      `json:"expires_at,omitzero"`
 	LastError string    `json:"last_error,omitempty"`
 	Consumer  string    `json:"consumer,omitempty"`
 	Successor string    `json:"successor,omitempty"`
@@ -70,9 +84,11 @@ type Message struct {
 func NewMessage(i *mq.Info) Message {
 	return Message{
 		Delivery: NewDelivery(&mq.Delivery{
-			ID: i.ID, Queue: i.Queue, Key: i.Key, Kind: i.Kind, Attempt: i.Attempt, Body: i.Body, Headers: i.Headers, DueAt: i.DueAt,
+			ID: i.ID, Queue: i.Queue, Key: i.Key, Kind: i.Kind, Topic: i.Topic, Attempt: i.Attempt,
+			Body: i.Body, Headers: i.Headers, DueAt: i.DueAt,
 		}),
-		State: i.State, SentAt: Time(i.SentAt), LastError: i.LastError, Consumer: i.Consumer, Successor: i.Successor,
+		State: i.State, SentAt: Time(i.SentAt), ExpiresAt: Time(i.ExpiresAt),
+		LastError: i.LastError, Consumer: i.Consumer, Successor: i.Successor,
 		Reason: i.Reason, DiedAt: Time(i.DiedAt),
 	}
 }
@@ -80,8 +96,9 @@ func NewMessage(i *mq.Info) Message {
 // Text shows every field, and the body last.
 func (m Message) Text() string {
 	fields := []string{
-		"id", m.ID, "queue", m.Queue, "key", m.Key, "kind", m.Kind, "state", string(m.State), "attempt", strconv.Itoa(m.Attempt),
-		"sent", m.SentAt.String(), "due", m.DueAt.String(), "consumer", m.Consumer, "successor", m.Successor,
+		"id", m.ID, "queue", m.Queue, "key", m.Key, "kind", m.Kind, "topic", m.Topic,
+		"state", string(m.State), "attempt", strconv.Itoa(m.Attempt),
+		"sent", m.SentAt.String(), "due", m.DueAt.String(), "expires", m.ExpiresAt.String(), "consumer", m.Consumer, "successor", m.Successor,
 		"died", m.DiedAt.String(), "reason", string(m.Reason), "last error", m.LastError,
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
@@ -92,6 +109,7 @@ func (m Message) Text() string {
 
 // Receipt is the result of a send.
 type Receipt struct {
+	Index   *int       `json:"index,omitempty"` // in a batch
 	ID      string     `json:"id"`
 	Queue   string     `json:"queue"`
 	Key     string     `json:"key"`
@@ -102,6 +120,18 @@ type Receipt struct {
 // NewReceipt describes a send that succeeded.
 func NewReceipt(r *mq.Receipt) Receipt {
 	return Receipt{ID: r.ID, Queue: r.Queue, Key: r.Key, Outcome: r.Outcome, DueAt: Time(r.DueAt)}
+}
+
+// Accepted describes the messages that a send stored or found: its own, or its copies for a topic.
+func Accepted(r *mq.Receipt) []Receipt {
+	receipts := []Receipt{}
+	if r.Copies == nil && r.Err == nil {
+		return append(receipts, NewReceipt(r))
+	}
+	for i := range r.Copies {
+		receipts = append(receipts, Accepted(&r.Copies[i])...)
+	}
+	return receipts
 }
 
 // Text is one line.

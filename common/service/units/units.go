@@ -70,6 +70,26 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(nanoseconds.Int64()), nil
 }
 
+// ParsePositiveDuration reads a duration that is not 0.
+func ParsePositiveDuration(text string) (time.Duration, error) {
+	d, err := ParseDuration(text)
+	if err == nil && d == 0 {
+		err = errors.New("it must be at least 1ms")
+	}
+	return d, err
+}
+
+// ParseBool reads true or false, or yes or no, on or off, 1 or 0.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("it must be true or false")
+}
+
 // FormatDuration writes what ParseDuration reads, to the millisecond and without zero parts.
 func FormatDuration(d time.Duration) string {
 	var parts []string

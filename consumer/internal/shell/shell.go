@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"os/exec"
 	"strconv"
@@ -13,6 +15,8 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/consumer/internal/commit"
 )
 
 const (
@@ -25,16 +29,29 @@ const (
 	tailSize    = 2048
 )
 
-// New returns a handler that runs the command by sh -c. Nothing of a message reaches the command but
-// through its input and its environment, so no message can become code.
-func New(command string) mq.Handler {
+// New returns a handler that runs the command by sh -c, in dir unless that is empty. A message reaches
+// it only as its input and its environment, so none can become code. It may write follow-ups and a
+// checkpoint to descriptor 3, and read its key's checkpoint from descriptor 4.
+func New(command, dir string) mq.Handler {
 	return func(ctx context.Context, delivery *mq.Delivery) error {
+		commits, err := scratchFile(nil)
+		if err != nil {
+			return err
+		}
+		defer commits.Close()
+		checkpoint, err := scratchFile(delivery.Checkpoint)
+		if err != nil {
+			return err
+		}
+		defer checkpoint.Close()
+
 		var stderr tail
 		cmd := exec.Command("sh", "-c", command) //nolint:noctx // ctx must end the whole group, below.
 		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(delivery.Body), os.Stdout, &stderr, outputGrace
+		cmd.Dir, cmd.ExtraFiles = dir, []*os.File{commits, checkpoint}
 		cmd.Env = append(os.Environ(),
 			"DUE_ID="+delivery.ID, "DUE_QUEUE="+delivery.Queue, "DUE_KEY="+delivery.Key, "DUE_KIND="+delivery.Kind,
-			"DUE_ATTEMPT="+strconv.Itoa(delivery.Attempt))
+			"DUE_TOPIC="+delivery.Topic, "DUE_HEADERS="+render.HeaderQuery(delivery.Headers), "DUE_ATTEMPT="+strconv.Itoa(delivery.Attempt))
 		process, err := child.Start(cmd)
 		if err != nil {
 			return err
@@ -48,13 +65,27 @@ func New(command string) mq.Handler {
 			return stderr.explain(context.Cause(ctx))
 		}
 		if err == nil || errors.Is(err, exec.ErrWaitDelay) {
-			return nil
+			return commit.Read(io.NewSectionReader(commits, 0, math.MaxInt64), delivery)
 		}
 		if cmd.ProcessState.ExitCode() == exitDead {
 			return mq.Permanent(stderr.explain(err))
 		}
 		return stderr.explain(err)
 	}
+}
+
+// scratchFile has no name, so nothing is left of it however the consumer ends. Unlike a pipe, it
+// blocks nobody, whether or not the command uses it.
+func scratchFile(content []byte) (*os.File, error) {
+	file, err := os.CreateTemp("", "duestream-")
+	if err != nil {
+		return nil, err
+	}
+	_, err = file.WriteAt(content, 0)
+	if err = errors.Join(err, os.Remove(file.Name())); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // A tail passes on what is written to it, and keeps the end.

@@ -4,6 +4,7 @@ package webhook
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,9 +20,13 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/consumer/internal/commit"
 )
 
 const (
+	// commitType marks an answer whose body is follow-ups and a checkpoint.
+	commitType  = "application/vnd.duestream.commit"
 	excerptSize = 256
 	// drainSize is how much of an answer is worth reading in order to keep its connection.
 	drainSize = 64 << 10
@@ -67,6 +72,9 @@ func (p *poster) post(ctx context.Context, delivery *mq.Delivery) error {
 		return withoutURL(err)
 	}
 	defer response.Body.Close()
+	if mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); mediaType == commitType && response.StatusCode/100 == 2 {
+		return commit.Read(response.Body, delivery)
+	}
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, drainSize)) // The status alone decides.
 	return judge(response, answer)
 }
@@ -93,12 +101,9 @@ func (p *poster) describe(header http.Header, delivery *mq.Delivery) error {
 	header.Set("User-Agent", "duestream")
 	header.Set("Content-Type", contentType(delivery))
 	header.Set("Due-Attempt", strconv.Itoa(delivery.Attempt))
-	pairs := url.Values{}
-	for name, value := range delivery.Headers {
-		pairs.Set(name, value)
-	}
 	for name, value := range map[string]string{
-		"Due-Queue": escape(delivery.Queue), "Due-Key": escape(delivery.Key), "Due-Kind": escape(delivery.Kind), "Due-Headers": pairs.Encode(),
+		"Due-Queue": escape(delivery.Queue), "Due-Key": escape(delivery.Key), "Due-Kind": escape(delivery.Kind), "Due-Topic": escape(delivery.Topic),
+		"Due-Headers": render.HeaderQuery(delivery.Headers), "Due-Checkpoint": base64.StdEncoding.EncodeToString(delivery.Checkpoint),
 	} {
 		if value != "" {
 			header.Set(name, value)

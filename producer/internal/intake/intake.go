@@ -3,6 +3,8 @@ package intake
 
 import (
 	"context"
+	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/goccy/go-yaml"
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/listen"
@@ -21,7 +25,8 @@ type server struct {
 	loggedAt atomic.Int64 // Unix seconds
 }
 
-// A route returns the status and the result to answer with, or an error.
+// A route returns the status and the result to answer with. With an error, a result is of use only
+// if it is a problem that says more than the error does.
 type route struct {
 	method, path string
 	answer       func(*server, *http.Request) (int, any, error)
@@ -29,6 +34,23 @@ type route struct {
 
 var routes = []route{
 	{http.MethodPost, "/v1/queues/{queue}/messages", (*server).send},
+	{http.MethodPost, "/v1/topics/{topic}/messages", (*server).send},
+	{http.MethodPost, "/v1/batch", (*server).sendBatch},
+	{http.MethodGet, "/v1/queues/{queue}/keys/{key}", (*server).get},
+	{http.MethodPatch, "/v1/queues/{queue}/keys/{key}", (*server).reschedule},
+	{http.MethodDelete, "/v1/queues/{queue}/keys/{key}", (*server).cancel},
+	{http.MethodGet, "/v1/queues/{queue}/messages/{id}", (*server).get},
+	{http.MethodPatch, "/v1/queues/{queue}/messages/{id}", (*server).reschedule},
+	{http.MethodDelete, "/v1/queues/{queue}/messages/{id}", (*server).cancel},
+	{http.MethodGet, "/v1/openapi.json", (*server).describe},
+}
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+func (*server) describe(*http.Request) (int, any, error) {
+	description, err := yaml.YAMLToJSON(openAPI)
+	return http.StatusOK, json.RawMessage(description), err
 }
 
 // New returns the handler of all the routes.
@@ -63,7 +85,12 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, route route) {
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	listen.WriteProblem(w, status, err.Error())
+	if problem, ok := result.(partialProblem); ok {
+		problem.Problem = listen.NewProblem(status, err.Error())
+		listen.WriteExtendedProblem(w, status, problem)
+	} else {
+		listen.WriteProblem(w, status, err.Error())
+	}
 }
 
 // requestError is a fault in the request, with the status that it calls for.

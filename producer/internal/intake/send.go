@@ -2,110 +2,132 @@ package intake
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"net/url"
-	"regexp"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/listen"
 	"github.com/duestream/duestream/common/service/render"
 	"github.com/duestream/duestream/common/service/units"
-	"github.com/duestream/duestream/producer/internal/options"
+	"github.com/duestream/duestream/common/service/wire"
 )
 
+const (
+	maxRequestBytes = 32 << 20
+	maxBatch        = 10_000
+)
+
+var sendParameters = wire.SendOptions.With(wire.Options{"header": wire.AddHeader})
+
+// receipts are those of a topic's copies, or of the messages of a batch.
+type receipts struct {
+	Receipts []render.Receipt `json:"receipts"`
+}
+
+// A partialProblem is a failure after which Redis may hold some of what was sent.
+type partialProblem struct {
+	listen.Problem
+	receipts
+	Failures []failure `json:"failures,omitempty"`
+}
+
+type failure struct {
+	Index  int    `json:"index"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+// send does not wait for room, since a caller can do that better, knowing its own deadline.
 func (s *server) send(r *http.Request) (int, any, error) {
-	message := mq.Message{Queue: r.PathValue("queue"), NoWait: true}
-	if err := readQuery(r, &message, sendParameters); err != nil {
-		return 0, nil, err
+	message := mq.Message{Queue: r.PathValue("queue"), Topic: r.PathValue("topic"), NoWait: true}
+	err := readQuery(r, &message, sendParameters)
+	if err == nil {
+		err = message.Validate()
 	}
-	var err error
-	if message.Body, err = readBody(r, mq.MaxBodyLimit, "a body"); err != nil {
+	if err == nil {
+		message.Body, err = readBody(r, mq.MaxBodyLimit, "a body")
+	}
+	if err != nil {
 		return 0, nil, err
 	}
 	receipt, err := s.client.Send(r.Context(), message)
+	status := http.StatusCreated
 	if receipt.Outcome == mq.Duplicate {
-		return http.StatusOK, render.NewReceipt(&receipt), err
+		status = http.StatusOK
 	}
-	return http.StatusCreated, render.NewReceipt(&receipt), err
+	switch {
+	case receipt.Copies == nil:
+		return status, render.NewReceipt(&receipt), err
+	case err != nil:
+		return 0, partialProblem{receipts: receipts{render.Accepted(&receipt)}}, err
+	}
+	return status, receipts{render.Accepted(&receipt)}, nil
 }
 
-// parameters set the fields of a message from text.
-type parameters map[string]func(*mq.Message, string) error
-
-// A + that was not escaped arrives as a space.
-var spacedOffset = regexp.MustCompile(`^(.*T[\d:.]+) (\d\d:?\d\d)$`)
-
-var sendParameters = parameters{
-	"delay": func(m *mq.Message, text string) error {
-		delay, err := units.ParseDuration(text)
-		m.When = mq.After(delay)
-		return err
-	},
-	"at": func(m *mq.Message, text string) error {
-		at, err := units.ParseTime(spacedOffset.ReplaceAllString(text, "$1+$2"), nil)
-		m.When = mq.At(at)
-		return err
-	},
-	"key": func(m *mq.Message, text string) error {
-		if m.Key = text; text == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	},
-	"kind": func(m *mq.Message, text string) error {
-		m.Kind = text
-		return nil
-	},
-	"replace": func(m *mq.Message, text string) error {
-		replace, err := strconv.ParseBool(text)
-		if err != nil && text != "" {
-			return errors.New("it must be true or false")
-		}
-		if replace || text == "" {
-			m.OnConflict = mq.Replace
-		}
-		return nil
-	},
-	"dedupe_for": func(m *mq.Message, text string) (err error) {
-		m.DedupeFor, err = units.ParseDuration(text)
-		return err
-	},
-	"max_attempts": func(m *mq.Message, text string) (err error) {
-		m.Retry.MaxAttempts, err = units.ParsePositive(text)
-		return err
-	},
-	"header": options.AddHeader,
-}
-
-// readQuery refuses what it does not know, since a misspelt delay would fire a message at once.
-func readQuery(r *http.Request, message *mq.Message, known parameters) error {
-	query, err := url.ParseQuery(r.URL.RawQuery)
+// sendBatch sends nothing if any message is malformed, and answers 2xx only if all were accepted.
+func (s *server) sendBatch(r *http.Request) (int, any, error) {
+	messages, err := readBatch(r)
 	if err != nil {
-		return badRequest("the query is malformed: %w", err)
+		return 0, nil, err
 	}
-	if query.Has("delay") && query.Has("at") {
-		return badRequest("delay and at cannot go together")
-	}
-	for _, name := range slices.Sorted(maps.Keys(query)) {
-		if known[name] == nil {
-			return badRequest("there is no parameter %.40q: this route takes [%s]", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	sent, err := s.client.SendBatch(r.Context(), messages)
+	result := partialProblem{receipts: receipts{make([]render.Receipt, 0, len(sent))}}
+	for i := range sent {
+		for _, receipt := range render.Accepted(&sent[i]) {
+			receipt.Index = &i
+			result.Receipts = append(result.Receipts, receipt)
 		}
-		if len(query[name]) > 1 && name != "header" {
-			return badRequest("%s is given twice", name)
-		}
-		for _, text := range query[name] {
-			if err := known[name](message, text); err != nil {
-				return badRequest("%s %.80q is wrong: %w", name, text, err)
-			}
+		if err := sent[i].Err; err != nil {
+			result.Failures = append(result.Failures, failure{Index: i, Status: s.statusOf(err), Detail: err.Error()})
 		}
 	}
-	return nil
+	if err != nil {
+		return 0, result, err
+	}
+	return http.StatusOK, result.receipts, nil
+}
+
+func readBatch(r *http.Request) ([]mq.Message, error) {
+	if err := readQuery(r, nil, nil); err != nil {
+		return nil, err
+	}
+	body, err := readBody(r, maxRequestBytes, "a request")
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	if token, _ := decoder.Token(); token != json.Delim('[') {
+		return nil, badRequest("the body must be a JSON array of messages")
+	}
+	var messages []mq.Message
+	for decoder.More() {
+		if len(messages) == maxBatch {
+			return nil, requestError{fmt.Errorf("the limit for a batch is %d messages", maxBatch), http.StatusRequestEntityTooLarge}
+		}
+		var object wire.Object
+		var message mq.Message
+		if err = decoder.Decode(&object); err == nil {
+			message, err = object.Message()
+		}
+		if err != nil {
+			return nil, badRequest("message %d: %w; nothing was sent", len(messages), err)
+		}
+		if err := message.Validate(); err != nil {
+			return nil, fmt.Errorf("message %d: %w; nothing was sent", len(messages), err)
+		}
+		message.NoWait = true
+		messages = append(messages, message)
+	}
+	if token, _ := decoder.Token(); token != json.Delim(']') {
+		return nil, badRequest("the array is not closed; nothing was sent")
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, badRequest("something follows the array; nothing was sent")
+	}
+	return messages, nil
 }
 
 // readBody reads nothing of a body that declares itself too large, and little past the limit of one

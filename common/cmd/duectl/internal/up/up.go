@@ -29,6 +29,7 @@ type Options struct {
 	Data      string
 	Listen    string // empty for the default
 	Namespace string
+	Config    string // a file for the producer to apply, or empty
 }
 
 // Run runs the pipeline until ctx ends, the terminal closes, or one of its processes fails.
@@ -62,11 +63,15 @@ func run(ctx context.Context, options Options) error {
 
 	// The URL may hold a password, so it stays out of the arguments, which any user can list.
 	environment := append(os.Environ(), cliapp.RedisVariable+"="+redis.URL, cliapp.NamespaceVariable+"="+options.Namespace)
+	producer := []string{"producer", "serve", "--listen", address}
+	if options.Config != "" {
+		producer = append(producer, "--config", options.Config)
+	}
 	processes, ctx := errgroup.WithContext(ctx)
 	for _, args := range [][]string{
 		{"reaper", "run"},
 		{"consumer", "run", "--queue", "default", "--print"},
-		{"producer", "serve", "--listen", address},
+		producer,
 	} {
 		processes.Go(func() error { return supervise(ctx, binaries.path(args[0]), args, environment) })
 	}

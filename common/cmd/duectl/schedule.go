@@ -1,0 +1,168 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/config"
+	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/wire"
+)
+
+func scheduleCommand() *cliapp.Command {
+	var s mq.Schedule
+	var headers mq.Message
+	return &cliapp.Command{
+		Name: "schedule", Summary: "create or replace a schedule", Usage: "--queue QUEUE --name NAME (--every DURATION | --cron EXPRESSION) [BODY]",
+		Details: "The name is the key of its messages, so a tick is skipped while the last one's message is live.",
+		Examples: []string{
+			"duectl schedule --queue pings --name ping --every 10s ping",
+			"duectl schedule --queue reports --name daily --cron '0 3 * * *' --time-zone Asia/Shanghai",
+		},
+		Flags: []cli.Flag{
+			queueFlag(&s.Queue),
+			cliapp.Text(&s.Name, "name", "the schedule's `NAME`"),
+			cliapp.Flag(&s.Every, "every", "tick every `DURATION`", units.ParsePositiveDuration),
+			cliapp.Text(&s.Cron, "cron", "tick by a cron `EXPRESSION`"),
+			cliapp.Text(&s.TimeZone, "time-zone", "the `ZONE` of --cron (default: UTC)"),
+			cliapp.Text(&s.Kind, "kind", "the `LABEL` of its messages"),
+			cliapp.Func("header", "a header as `NAME=VALUE`; may be repeated", func(text string) error { return wire.AddHeader(&headers, text) }),
+			cliapp.Flag(&s.TTL, "ttl", "expire a message that has not started after `DURATION`", units.ParsePositiveDuration),
+			cliapp.Flag(&s.Retry.MaxAttempts, "max-attempts", "try each message `N` times at most", units.ParsePositive),
+		},
+		Required: []string{"queue", "name"}, OneOf: [][]string{{"every", "cron"}}, MaxArgs: 1,
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			s.Body, s.Headers = []byte(strings.Join(env.Args, "")), headers.Headers
+			if err := s.Validate(); err != nil {
+				return err
+			}
+			if err := env.Connect(ctx); err != nil {
+				return err
+			}
+			if err := env.Client.PutSchedules(ctx, s); err != nil {
+				return err
+			}
+			return env.Print(scheduleChange{Queue: s.Queue, Name: s.Name, Outcome: "saved"})
+		},
+	}
+}
+
+func unscheduleCommand() *cliapp.Command {
+	change := scheduleChange{Outcome: "deleted"}
+	return &cliapp.Command{
+		Name: "unschedule", Summary: "delete a schedule, with its live message and its checkpoint", Usage: "--queue QUEUE --name NAME",
+		Examples: []string{"duectl unschedule --queue pings --name ping"},
+		Flags:    []cli.Flag{queueFlag(&change.Queue), cliapp.Text(&change.Name, "name", "the schedule's `NAME`")},
+		Required: []string{"queue", "name"},
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			if err := env.Connect(ctx); err != nil {
+				return err
+			}
+			deleted, err := env.Client.DeleteSchedules(ctx, change.Queue, change.Name)
+			if err != nil {
+				return err
+			}
+			if deleted == 0 {
+				return fmt.Errorf("schedule %q of queue %q: %w", change.Name, change.Queue, mq.ErrNotFound)
+			}
+			return env.Print(change)
+		},
+	}
+}
+
+type scheduleChange struct {
+	Queue   string `json:"queue"`
+	Name    string `json:"name"`
+	Outcome string `json:"outcome"`
+}
+
+func (c scheduleChange) Text() string {
+	return fmt.Sprintf("%s schedule %q of queue %s", c.Outcome, c.Name, c.Queue)
+}
+
+func schedulesCommand() *cliapp.Command {
+	var queues []string
+	var failing bool
+	return &cliapp.Command{
+		Name: "schedules", Summary: "list schedules, and how their runs are going", Usage: "[--queue QUEUE] [--failing]",
+		Examples: []string{"duectl schedules", "duectl schedules --queue reports --failing --json"},
+		Flags:    []cli.Flag{queuesFlag(&queues), cliapp.Switch(&failing, "failing", "list only those whose live message has had an error")},
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			if err := env.Connect(ctx); err != nil {
+				return err
+			}
+			stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
+			var table scheduleTable
+			for i := 0; err == nil && i < len(stats); i++ {
+				var schedules []mq.ScheduleInfo
+				schedules, err = config.AllSchedules(ctx, env.Client, stats[i].Queue)
+				for n := range schedules {
+					if view := newScheduleView(&schedules[n]); !failing || view.Run != nil && view.Run.LastError != "" {
+						table = append(table, view)
+					}
+				}
+			}
+			if err == nil && !env.JSON {
+				return env.Print(table)
+			}
+			for i := 0; err == nil && i < len(table); i++ {
+				err = render.WriteJSON(os.Stdout, table[i])
+			}
+			return err
+		},
+	}
+}
+
+type scheduleView struct {
+	Name     string `json:"name"`
+	Queue    string `json:"queue"`
+	Every    string `json:"every,omitempty"`
+	Cron     string `json:"cron,omitempty"`
+	TimeZone string `json:"time_zone,omitempty"`
+	Kind     string `json:"kind"`
+	render.Body
+	Owner  string          `json:"owner"`
+	NextAt render.Time     `json:"next_at"`
+	Run    *render.Message `json:"run,omitempty"`
+}
+
+func newScheduleView(s *mq.ScheduleInfo) scheduleView {
+	view := scheduleView{
+		Name: s.Name, Queue: s.Queue, Cron: s.Cron, TimeZone: s.TimeZone, Kind: s.Kind, Body: render.NewBody(s.Body),
+		Owner: s.Owner, NextAt: render.Time(s.NextAt),
+	}
+	if s.Every > 0 {
+		view.Every = units.FormatDuration(s.Every)
+	}
+	if s.Run != nil {
+		view.Run = new(render.NewMessage(s.Run))
+	}
+	return view
+}
+
+type scheduleTable []scheduleView
+
+func (t scheduleTable) Text() string {
+	if len(t) == 0 {
+		return "There are no such schedules."
+	}
+	rows := make([][]string, len(t))
+	for i, s := range t {
+		timing := "every " + s.Every
+		if s.Cron != "" {
+			timing = s.Cron + " " + cmp.Or(s.TimeZone, "UTC")
+		}
+		if rows[i] = []string{s.Queue, render.Excerpt(s.Name), timing, s.NextAt.String()}; s.Run != nil {
+			rows[i] = append(rows[i], fmt.Sprintf("%s, attempt %d", s.Run.State, s.Run.Attempt), s.Run.LastError)
+		}
+	}
+	return render.Table([]string{"queue", "name", "when", "next", "run", "last error"}, rows)
+}

@@ -1,0 +1,73 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+// AllSchedules reads every schedule of a queue, in order of name. A queue that is not there has none.
+func AllSchedules(ctx context.Context, client *mq.Client, queue string) ([]mq.ScheduleInfo, error) {
+	var all []mq.ScheduleInfo
+	for filter := (mq.Filter{Queue: queue}); ; {
+		page, err := mq.NewInspector(client).Schedules(ctx, filter)
+		if err != nil && !errors.Is(err, mq.ErrNotFound) {
+			return nil, err
+		}
+		if all, filter.Cursor = append(all, page.Schedules...), page.Next; page.Next == "" {
+			slices.SortFunc(all, func(a, b mq.ScheduleInfo) int { return cmp.Compare(a.Name, b.Name) })
+			return slices.CompactFunc(all, func(a, b mq.ScheduleInfo) bool { return a.Name == b.Name }), nil
+		}
+	}
+}
+
+// addSchedules plans for an owner's schedules in some queues to be exactly those that are wanted.
+func (p *Plan) addSchedules(ctx context.Context, owner string, queues []string, wanted []mq.Schedule) error {
+	type place struct{ queue, name string }
+	missing := map[place]*mq.Schedule{}
+	for i := range wanted {
+		missing[place{wanted[i].Queue, wanted[i].Name}] = &wanted[i]
+	}
+	note := func(action string, s *mq.Schedule) {
+		p.Changes = append(p.Changes, Change{Action: action, Queue: s.Queue, Schedule: s.Name})
+		if action == "delete" {
+			p.deletes[s.Queue] = append(p.deletes[s.Queue], s.Name)
+		} else {
+			p.puts = append(p.puts, *s)
+		}
+	}
+	for _, queue := range queues {
+		stored, err := AllSchedules(ctx, p.client, queue)
+		if err != nil {
+			return err
+		}
+		for i := range stored {
+			have := &stored[i].Schedule
+			want := missing[place{queue, have.Name}]
+			if delete(missing, place{queue, have.Name}); want == nil && have.Owner == owner {
+				note("delete", have)
+			} else if want != nil && !sameSchedule(*have, *want) {
+				note("update", want)
+			}
+		}
+	}
+	for i := range wanted {
+		if missing[place{wanted[i].Queue, wanted[i].Name}] != nil {
+			note("create", &wanted[i])
+		}
+	}
+	return nil
+}
+
+// sameSchedule takes an empty body or set of headers for the same as none.
+func sameSchedule(a, b mq.Schedule) bool {
+	same := bytes.Equal(a.Body, b.Body) && maps.Equal(a.Headers, b.Headers)
+	a.Body, b.Body, a.Headers, b.Headers = nil, nil, nil, nil
+	return same && reflect.DeepEqual(a, b)
+}

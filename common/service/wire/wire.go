@@ -1,0 +1,176 @@
+// Package wire reads messages as programs in other languages write them: as named options in a
+// query, or as JSON objects.
+package wire
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/units"
+)
+
+// Options set the fields of a message from text, by name.
+type Options map[string]func(*mq.Message, string) error
+
+// A + that was not escaped in a query arrives as a space.
+var spacedOffset = regexp.MustCompile(`^(.*T[\d:.]+) (\d\d:?\d\d)$`)
+
+// WhenOptions are those that say when a message is due.
+var WhenOptions = Options{
+	"delay": func(m *mq.Message, text string) error {
+		delay, err := units.ParseDuration(text)
+		m.When = mq.After(delay)
+		return err
+	},
+	"at": func(m *mq.Message, text string) error {
+		at, err := units.ParseTime(spacedOffset.ReplaceAllString(text, "$1+$2"), nil)
+		m.When = mq.At(at)
+		return err
+	},
+}
+
+// SendOptions are all but the destination, the body and the headers.
+var SendOptions = WhenOptions.With(Options{
+	"key": func(m *mq.Message, text string) error {
+		if m.Key = text; text == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	},
+	"kind": func(m *mq.Message, text string) error {
+		m.Kind = text
+		return nil
+	},
+	"replace": func(m *mq.Message, text string) error {
+		replace, err := units.ParseBool(cmp.Or(text, "true"))
+		if replace {
+			m.OnConflict = mq.Replace
+		}
+		return err
+	},
+	"ttl": func(m *mq.Message, text string) (err error) {
+		m.TTL, err = units.ParsePositiveDuration(text)
+		return err
+	},
+	"dedupe_for": func(m *mq.Message, text string) (err error) {
+		m.DedupeFor, err = units.ParseDuration(text)
+		return err
+	},
+	"max_attempts": func(m *mq.Message, text string) (err error) {
+		m.Retry.MaxAttempts, err = units.ParsePositive(text)
+		return err
+	},
+})
+
+// With returns both sets of options.
+func (o Options) With(more Options) Options {
+	all := maps.Clone(o)
+	maps.Copy(all, more)
+	return all
+}
+
+// Apply refuses a name that it does not know, since a misspelt delay would fire a message at once.
+// Only header may have several values.
+func (o Options) Apply(message *mq.Message, values map[string][]string) error {
+	if values["delay"] != nil && values["at"] != nil {
+		return errors.New("delay and at cannot go together")
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if o[name] == nil {
+			return fmt.Errorf("there is no option %.40q: here they are [%s]", name, strings.Join(slices.Sorted(maps.Keys(o)), ", "))
+		}
+		if len(values[name]) > 1 && name != "header" {
+			return fmt.Errorf("%s is given twice", name)
+		}
+		for _, text := range values[name] {
+			if err := o[name](message, text); err != nil {
+				return fmt.Errorf("%s %.80q is wrong: %w", name, text, err)
+			}
+		}
+	}
+	return nil
+}
+
+// AddHeader adds a header that is written as name=value.
+func AddHeader(message *mq.Message, text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || name == "" {
+		return errors.New("write it as name=value")
+	}
+	if _, repeated := message.Headers[name]; repeated {
+		return errors.New("a header of that name is already given")
+	}
+	if message.Headers == nil {
+		message.Headers = map[string]string{}
+	}
+	message.Headers[name] = value
+	return nil
+}
+
+// Object is a JSON object whose values are still as they were written.
+type Object map[string]json.RawMessage
+
+// ObjectOptions are the fields that a message has as JSON.
+var ObjectOptions = SendOptions.With(Options{
+	"queue": func(m *mq.Message, text string) error {
+		m.Queue = text
+		return nil
+	},
+	"topic": func(m *mq.Message, text string) error {
+		m.Topic = text
+		return nil
+	},
+	"body": func(m *mq.Message, text string) error {
+		m.Body = []byte(text)
+		return nil
+	},
+	"body_base64": func(m *mq.Message, text string) (err error) {
+		m.Body, err = base64.StdEncoding.DecodeString(text)
+		return err
+	},
+	"headers": func(m *mq.Message, text string) error {
+		if json.Unmarshal([]byte(text), &m.Headers) != nil {
+			return errors.New("it must be an object of strings")
+		}
+		return nil
+	},
+})
+
+// Values gives each field as text: a string's content, or any other value as it was written, so that
+// a body can be an object and a long number keeps its digits. A null is left out.
+func (o Object) Values() (map[string][]string, error) {
+	values := make(map[string][]string, len(o))
+	for name, raw := range o {
+		text := string(raw)
+		// encoding/json would quietly replace what is not UTF-8.
+		if !utf8.Valid(raw) || raw[0] == '"' && json.Unmarshal(raw, &text) != nil {
+			return nil, fmt.Errorf("%.40s is not UTF-8 text", name)
+		}
+		if raw[0] != 'n' {
+			values[name] = []string{text}
+		}
+	}
+	return values, nil
+}
+
+// Message reads the object as a message.
+func (o Object) Message() (message mq.Message, err error) {
+	values, err := o.Values()
+	switch {
+	case err != nil:
+		return message, err
+	case values["body"] != nil && values["body_base64"] != nil:
+		return message, errors.New("body and body_base64 cannot go together")
+	}
+	err = ObjectOptions.Apply(&message, values)
+	return message, err
+}

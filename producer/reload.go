@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/config"
+	"github.com/duestream/duestream/common/service/listen"
+)
+
+// A reloader keeps a running producer in step with its files: the config and the certificate.
+type reloader struct {
+	env     *cliapp.Env
+	hangups chan os.Signal
+
+	pending *config.File // read and checked, but not yet written to Redis
+	applied atomic.Bool  // a file has been, or there is none
+
+	certificateFile, keyFile string
+	certificate              atomic.Pointer[tls.Certificate]
+}
+
+func newReloader(env *cliapp.Env, certificateFile, keyFile string) (*reloader, error) {
+	r := &reloader{env: env, hangups: make(chan os.Signal, 1), pending: env.Config, certificateFile: certificateFile, keyFile: keyFile}
+	signal.Notify(r.hangups, syscall.SIGHUP)
+	if (certificateFile == "") != (keyFile == "") {
+		return nil, cliapp.Usagef("--tls-cert and --tls-key go together")
+	}
+	if err := r.loadCertificate(); err != nil {
+		return nil, cliapp.Usagef("cannot load the certificate: %w", err)
+	}
+	if r.applied.Store(env.Config == nil); env.Config != nil {
+		return r, env.Config.Check()
+	}
+	return r, nil
+}
+
+func (r *reloader) loadCertificate() error {
+	if r.certificateFile == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(r.certificateFile, r.keyFile)
+	if err == nil {
+		r.certificate.Store(&certificate)
+	}
+	return err
+}
+
+// tlsConfig is nil if there is no certificate.
+func (r *reloader) tlsConfig() *tls.Config {
+	if r.certificateFile == "" {
+		return nil
+	}
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return r.certificate.Load(), nil },
+	}
+}
+
+// gate holds back requests until the file is in force, or they would miss its bindings and limits.
+func (r *reloader) gate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if r.applied.Load() {
+			next.ServeHTTP(w, request)
+			return
+		}
+		w.Header().Set("Retry-After", "1")
+		listen.WriteProblem(w, http.StatusServiceUnavailable, "Redis is unavailable, and the config file has yet to be applied")
+	})
+}
+
+// apply writes the pending file, which stays pending only if Redis is away.
+func (r *reloader) apply(ctx context.Context) error {
+	if r.pending == nil {
+		return nil
+	}
+	plan, err := r.pending.Plan(ctx, r.env.Client)
+	if err == nil {
+		err = plan.Apply(ctx)
+	}
+	if !errors.Is(err, mq.ErrUnavailable) {
+		r.pending = nil
+	}
+	if err == nil {
+		r.logChanges(plan.Changes)
+		r.env.Log.Info("applied the config file", "changes", len(plan.Changes))
+		r.applied.Store(true)
+	}
+	return err
+}
+
+// maxLoggedChanges keeps a file of a hundred thousand schedules from flooding the log.
+const maxLoggedChanges = 200
+
+func (r *reloader) logChanges(changes []config.Change) {
+	for _, change := range changes[:min(len(changes), maxLoggedChanges)] {
+		r.env.Log.Info(change.String())
+	}
+}
+
+// run returns an error only if no file has ever been applied, and the one there is cannot be.
+func (r *reloader) run(ctx context.Context) error {
+	retry := time.NewTicker(500 * time.Millisecond)
+	defer retry.Stop()
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-retry.C:
+			err = r.apply(ctx)
+		case <-r.hangups:
+			if err = r.reload(ctx); errors.Is(err, mq.ErrUnavailable) {
+				r.env.Log.Warn("the config file will be applied when Redis is back", "error", err)
+			}
+		}
+		switch {
+		case err == nil || errors.Is(err, mq.ErrUnavailable) || ctx.Err() != nil:
+		case r.pending == nil && !r.applied.Load():
+			return err
+		default:
+			r.env.Log.Error("the config file is not applied", "error", err)
+		}
+	}
+}
+
+func (r *reloader) reload(ctx context.Context) error {
+	if err := r.loadCertificate(); err != nil {
+		r.env.Log.Error("keeping the old certificate", "error", err)
+	}
+	if r.env.Config == nil {
+		return nil
+	}
+	file, err := config.Load(r.env.Config.Name())
+	if err == nil {
+		err = file.Check()
+	}
+	if err != nil {
+		return err
+	}
+	if file.Redis != r.env.Config.Redis || file.Namespace != r.env.Config.Namespace {
+		return errors.New("a change of redis or namespace needs a restart")
+	}
+	r.pending = file
+	return r.apply(ctx)
+}
