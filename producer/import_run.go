@@ -1,0 +1,79 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/producer/internal/importer"
+)
+
+func runImport(ctx context.Context, env *cliapp.Env, config importer.Config, dryRun bool) (err error) {
+	if config.MaxBody, err = bodyLimit(ctx, env, config.Base.Queue, dryRun); err != nil {
+		return err
+	}
+	source, err := importer.Open(ctx, env.Args[0])
+	if err != nil {
+		return nothingSent(ctx, err)
+	}
+	defer source.Close()
+	checked, err := importer.Check(ctx, source, config)
+	if err != nil {
+		return nothingSent(ctx, err)
+	}
+	if dryRun {
+		return preview(ctx, env, checked)
+	}
+	report, err := checked.Send(ctx, env.Client)
+	return cmp.Or(err, env.Print(report)) // One that was cut off has a result too.
+}
+
+// bodyLimit lets a dry run do without Redis.
+func bodyLimit(ctx context.Context, env *cliapp.Env, queue string, dryRun bool) (int, error) {
+	const defaultLimit = 1 << 20
+	if err := env.Connect(ctx); dryRun && errors.Is(err, mq.ErrUnavailable) {
+		fmt.Fprintln(os.Stderr, "Redis is unavailable, so bodies are held to the default limit and not to the queue's")
+		return defaultLimit, nil
+	} else if err != nil {
+		return 0, err
+	}
+	settings, err := env.Client.QueueConfig(ctx, queue)
+	if errors.Is(err, mq.ErrNotFound) {
+		return defaultLimit, nil
+	}
+	return settings.MaxBody, err
+}
+
+func nothingSent(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return errors.New("interrupted: nothing was sent")
+	}
+	return cliapp.Usagef("nothing was sent: %w", err)
+}
+
+// preview gives every message as JSON, or the first few as a table.
+func preview(ctx context.Context, env *cliapp.Env, checked *importer.Import) error {
+	if !env.JSON {
+		sample, err := checked.Sample(ctx)
+		if err != nil {
+			return nothingSent(ctx, err)
+		}
+		return env.Print(sample)
+	}
+	out := bufio.NewWriter(os.Stdout)
+	for planned, err := range checked.Preview(ctx) {
+		if err != nil {
+			return nothingSent(ctx, err)
+		}
+		if err := render.WriteJSON(out, planned); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}

@@ -1,0 +1,110 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/units"
+)
+
+// Planned is a message that an import would send. Its JSON can itself be imported.
+type Planned struct {
+	Key  string `json:"key,omitempty"`
+	Kind string `json:"kind,omitempty"`
+	render.Body
+	Headers map[string]string `json:"headers,omitempty"`
+	Delay   string            `json:"delay,omitempty"`
+	At      render.Time       `json:"at,omitzero"`
+	TTL     string            `json:"ttl,omitempty"`
+
+	line int
+}
+
+// Preview gives the messages without sending them.
+func (i *Import) Preview(ctx context.Context) iter.Seq2[Planned, error] {
+	return func(yield func(Planned, error) bool) {
+		for e, err := range i.entries(ctx) {
+			if err != nil {
+				yield(Planned{}, err)
+			} else if !yield(plan(e), nil) {
+				return
+			}
+		}
+	}
+}
+
+func plan(e *entry) Planned {
+	body := render.Body{Base64: e.Body}
+	if utf8.Valid(e.Body) {
+		body = render.Body{Text: new(string(e.Body))}
+	}
+	return Planned{
+		Key: e.Key, Kind: e.Kind, Body: body, Headers: e.Headers,
+		Delay: formatIfSet(e.delay), At: render.Time(e.at), TTL: formatIfSet(e.TTL), line: e.line,
+	}
+}
+
+func formatIfSet(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return units.FormatDuration(d)
+}
+
+// Sample is the first few messages, and what an import would come to.
+type Sample struct {
+	rows    [][]string
+	summary string
+}
+
+// Sample is [Import.Preview] for people.
+func (i *Import) Sample(ctx context.Context) (Sample, error) {
+	const most = 20
+	sample := Sample{summary: fmt.Sprintf("would send %s to %s", count(i.good, "message"), destination(&i.config.Base))}
+	if i.bad > 0 {
+		sample.summary += ", and skip " + count(i.bad, "bad row")
+	}
+	for planned, err := range i.Preview(ctx) {
+		if err != nil {
+			return Sample{}, err
+		}
+		if len(sample.rows) == most {
+			sample.summary += fmt.Sprintf("; these are the first %d, and --json gives all", most)
+			break
+		}
+		sample.rows = append(sample.rows, planned.cells())
+	}
+	return sample, nil
+}
+
+func (p *Planned) cells() []string {
+	due := "now"
+	if p.Delay != "" {
+		due = "in " + p.Delay
+	} else if !p.At.IsZero() {
+		due = p.At.String()
+	}
+	var headers []string
+	for _, name := range slices.Sorted(maps.Keys(p.Headers)) {
+		headers = append(headers, name+"="+p.Headers[name])
+	}
+	return []string{
+		strconv.Itoa(p.line), render.Excerpt(p.Key), render.Excerpt(p.Kind), due, p.TTL, render.Excerpt(strings.Join(headers, " ")), render.Excerpt(p.Raw()),
+	}
+}
+
+// Text is a table, and then the summary.
+func (s Sample) Text() string {
+	if len(s.rows) == 0 {
+		return s.summary
+	}
+	return render.Table([]string{"LINE", "KEY", "KIND", "DUE", "TTL", "HEADERS", "BODY"}, s.rows) + "\n\n" + s.summary
+}

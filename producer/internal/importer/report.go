@@ -1,0 +1,82 @@
+package importer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+// Report is the result of an import, whole or cut off.
+type Report struct {
+	Queue     string `json:"queue"`
+	Created   int    `json:"created"`
+	Duplicate int    `json:"duplicate"`
+	Replaced  int    `json:"replaced"`
+	Skipped   int    `json:"skipped"`
+	// Unsent are the rows that Redis does not have, and Unknown those that it gave no answer for.
+	Unsent  Ranges `json:"unsent_rows,omitempty"`
+	Unknown Ranges `json:"unknown_rows,omitempty"`
+
+	destination string
+	total       int
+	// stop is the first row that failed, if any did.
+	stop place
+}
+
+func destination(base *mq.Message) string { return "queue " + base.Queue }
+
+func (r *Report) count(outcome mq.Outcome) {
+	switch outcome {
+	case mq.Duplicate:
+		r.Duplicate++
+	case mq.Replaced:
+		r.Replaced++
+	default:
+		r.Created++
+	}
+}
+
+func (r *Report) sent() int { return r.Created + r.Duplicate + r.Replaced }
+
+func (r *Report) stoppedAt(p place) {
+	if r.stop.row == 0 || p.row < r.stop.row {
+		r.stop = p
+	}
+}
+
+// Text is one line.
+func (r Report) Text() string {
+	rows := count(r.total, "row")
+	if r.sent() != r.total {
+		rows = fmt.Sprintf("%d of %s", r.sent(), rows)
+	}
+	text := fmt.Sprintf("sent %s to %s: %d created, %d duplicate, %d replaced", rows, r.destination, r.Created, r.Duplicate, r.Replaced)
+	if r.Skipped > 0 {
+		text += "; skipped " + count(r.Skipped, "bad row")
+	}
+	return text
+}
+
+// cutOff adds to the cause how far the import got, and how to go on.
+func (r *Report) cutOff(cause error) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "the import stopped after %d of %s", r.sent(), count(r.total, "row"))
+	if r.stop.row > 0 {
+		fmt.Fprintf(&text, ", at row %d on line %d", r.stop.row, r.stop.line)
+	}
+	if r.Unknown != nil {
+		fmt.Fprintf(&text, "\nRedis did not confirm rows %s, which it may or may not have stored", r.Unknown)
+	}
+	if left := merge(slices.Concat(r.Unsent, r.Unknown)); left != nil {
+		fmt.Fprintf(&text, "\nto resume, run the same command with --rows %s", left)
+	}
+	if r.Unknown != nil {
+		text.WriteString("\nthat repeats an unconfirmed row that was stored, unless its key is still live")
+	}
+	if r.Unknown != nil && r.Unsent != nil {
+		fmt.Fprintf(&text, "; --rows %s leaves them out", r.Unsent)
+	}
+	return fmt.Errorf("%w\n%s", cause, &text)
+}
