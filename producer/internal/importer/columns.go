@@ -99,11 +99,12 @@ func (m *mapper) startWholeRows(first *tabular.Row) error {
 	}
 	idle := slices.DeleteFunc(slices.Clone(NameableOptions), func(o Option) bool { return m.columns[o] != "" || !m.offers(first, o) })
 	for _, field := range first.Fields {
-		if len(idle) > 0 && m.free(field.Name) && (meant(field.Name, Body) || meant(field.Name, BodyBase64)) {
-			return badFile(first, "the column %s may be meant as body: rename it, or give --whole-row to send each row as JSON", quote(field.Label))
+		if m.free(field.Name) && (meant(field.Name, Body) || meant(field.Name, BodyBase64)) {
+			if len(idle) > 0 {
+				return badFile(first, "the column %s may be meant as body: rename it, or give --whole-row to send each row as JSON", quote(field.Label))
+			}
+			m.warn(fmt.Sprintf("the column %s is not named body, so each whole row is sent as JSON", quote(field.Label)))
 		}
-	}
-	for _, field := range first.Fields {
 		if field.Type == tabular.Array && strings.HasPrefix(strings.TrimSpace(field.Text[1:]), "{") {
 			m.list = field.Label
 		}

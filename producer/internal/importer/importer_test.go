@@ -105,6 +105,7 @@ var accepted = []struct {
 	{file: "to,body\na,b\n", config: Config{WholeRow: true}, want: `{"body":"{\"to\":\"a\",\"body\":\"b\"}"}`},
 	{file: "a,delay\nx,5s\n", want: `{"body":"{\"a\":\"x\",\"delay\":\"5s\"}"}`, note: "--delay-column delay makes it an option"},
 	{file: "a,b\nx,\n", config: Config{Columns: map[Option]string{At: "b"}}, want: `{"body":"{\"a\":\"x\",\"b\":\"\"}"}`, note: "line 2 has no time"},
+	{file: "boyd\nx\n", want: `{"body":"{\"boyd\":\"x\"}"}`, note: "not named body"},
 	{file: `{"rows":[{}]}`, want: `{"body":"{\"rows\":[{}]}"}`, note: "one object, and so one message"},
 }
 
