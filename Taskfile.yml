@@ -6,8 +6,10 @@ vars:
 tasks:
   test:
     desc: Install what is missing and run every test. Flags for go test follow --.
-    deps: [redis]
     cmds:
+      - task: redis
+      - {task: program, vars: {NAME: curl, APT: curl}}
+      - {task: program, vars: {NAME: ps, APT: procps}}
       # No caching: Go cannot see that the integration tests depend on the binaries that they build.
       - go test -count=1 -parallel=4 -timeout=15m {{.CLI_ARGS}} ./...
 
@@ -35,6 +37,14 @@ tasks:
     cmds:
       - task: install
         vars: {APT: redis-server, BREW: redis}
+
+  program:
+    internal: true
+    status:
+      - command -v {{.NAME}}
+    cmds:
+      - task: install
+        vars: {APT: '{{.APT}}', BREW: '{{.NAME}}'}
 
   install:
     internal: true

@@ -1,8 +1,12 @@
 package integration
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -56,4 +60,51 @@ func TestATokenGuardsTheIntake(t *testing.T) {
 	equal(s, s.request(http.MethodPost, url+"/v1/queues/q/messages", "x", "Authorization", "Bearer hunter2").status, http.StatusCreated)
 	equal(s, s.stats("q").Totals.Sent, 1)
 	equal(s, strings.Contains(producer.stderr.String(), "hunter2"), false)
+}
+
+func TestServeAppliesItsFileOnceRedisIsThereAndAgainOnSIGHUP(t *testing.T) {
+	s := newSite(t)
+	s.write("d.yml", "queues: {q: {bind: a}}\nschedules: {s: {queue: q, cron: '@yearly'}}")
+	address := s.freeAddress()
+	producer, url := s.serve("--config", "d.yml", "--redis", "redis://"+address)
+	publish := func(topic string) int {
+		return s.request(http.MethodPost, url+"/v1/topics/"+topic+"/messages", "x").status
+	}
+	equal(s, publish("a"), http.StatusServiceUnavailable)
+	s.forward(address)
+	s.waitFor("Redis to be found", func() bool { return publish("b") != http.StatusServiceUnavailable })
+	equal(s, publish("a"), http.StatusCreated)
+
+	s.write("d.yml", "queues:\n  q: {bind: b}\n  r: {capactiy: 1}")
+	s.ok(producer.Signal(syscall.SIGHUP))
+	producer.await(&producer.stderr, `d.yml:3: queues.r.capactiy: there is no such key: the nearest is capacity`)
+	equal(s, []int{publish("a"), publish("b"), s.stats("q").Schedules}, []int{http.StatusCreated, http.StatusNotFound, 1})
+
+	s.write("d.yml", "queues: {q: {bind: b}}")
+	s.ok(producer.Signal(syscall.SIGHUP))
+	producer.await(&producer.stderr, `update queue q: bind from a to b`)
+	equal(s, []int{publish("a"), publish("b"), s.stats("q").Schedules}, []int{http.StatusNotFound, http.StatusCreated, 0})
+	producer.end(syscall.SIGTERM)
+}
+
+func TestServeOverTLS(t *testing.T) {
+	s := newSite(t)
+	donor := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it
+	defer donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	s.ok(err)
+	s.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})))
+	s.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	producer, url := s.serve("--tls-cert", "cert.pem", "--tls-key", "key.pem")
+	s.contains(url, "https://")
+
+	s.write("cert.pem", "half written")
+	s.ok(producer.Signal(syscall.SIGHUP))
+	producer.await(&producer.stderr, "keeping the old certificate")
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/v1/queues/q/messages", nil)
+	s.ok(err)
+	response, err := donor.Client().Do(request)
+	s.ok(err)
+	defer response.Body.Close()
+	equal(s, response.StatusCode, http.StatusCreated)
 }

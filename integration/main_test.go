@@ -128,8 +128,8 @@ func decode[T any](s *site, text string) (value T) {
 }
 
 type queueStats struct {
-	Scheduled, Ready, Running, Dead int
-	Totals                          struct{ Sent, Handled, Failed, Cancelled, Reclaimed int }
+	Scheduled, Ready, Running, Dead, Outbox, Schedules int
+	Totals                                             struct{ Sent, Handled, Failed, Cancelled, Reclaimed int }
 }
 
 func (s *site) stats(queue string) queueStats {

@@ -139,6 +139,16 @@ func TestUpWithNoRedisAtAll(t *testing.T) {
 	s.run("duectl", "redrive", "--queue", "q", "--all", "--yes")
 	equal(s, s.drained("q").Totals.Handled, 1)
 
+	s.run("duectl", "set", "--queue", "wait", "--ttl", "10ms", "--dead-letter-topic", "t")
+	s.run("duectl", "set", "--queue", "default", "--bind", "#", "--rate", "100/s")
+	s.run("duectl", "pause", "--queue", "default")
+	s.run("duectl", "resume", "--queue", "default")
+	s.run("duectl", "schedule", "--queue", "wait", "--name", "a", "--every", "50ms", "by interval")
+	s.run("duectl", "schedule", "--queue", "wait", "--name", "b", "--cron", "* * * * * *", "by cron")
+	up.await(&up.stdout, "by interval")
+	up.await(&up.stdout, "by cron")
+	s.contains(s.run("duectl", "schedules"), "every 50ms")
+
 	s.pressCtrlC(up, cmd, s.descendants(cmd.Process.Pid))
 	s.ok(up.Wait())
 }

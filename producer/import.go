@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	_ "time/tzdata" // --time-zone must work on a machine without a zone database.
 
 	"github.com/urfave/cli/v2"
 

@@ -36,16 +36,16 @@ func runImport(ctx context.Context, env *cliapp.Env, config importer.Config, dry
 
 // bodyLimit lets a dry run do without Redis.
 func bodyLimit(ctx context.Context, env *cliapp.Env, queue string, dryRun bool) (int, error) {
-	const defaultLimit = 1 << 20
+	defaults, _ := mq.QueueConfig{}.Resolve(queue)
 	if err := env.Connect(ctx); dryRun && errors.Is(err, mq.ErrUnavailable) {
 		fmt.Fprintln(os.Stderr, "Redis is unavailable, so bodies are held to the default limit and not to the queue's")
-		return defaultLimit, nil
+		return defaults.MaxBody, nil
 	} else if err != nil {
 		return 0, err
 	}
 	settings, err := env.Client.QueueConfig(ctx, queue)
 	if errors.Is(err, mq.ErrNotFound) {
-		return defaultLimit, nil
+		return defaults.MaxBody, nil
 	}
 	return settings.MaxBody, err
 }

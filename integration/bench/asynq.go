@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/hibiken/asynq"
@@ -14,6 +15,8 @@ func (asynqSystem) name() string { return "asynq" }
 func (a asynqSystem) send(ctx context.Context, l load) (time.Duration, error) {
 	client := asynq.NewClient(asynq.RedisClientOpt{Addr: a.addr})
 	defer client.Close()
+	inspector := asynq.NewInspector(asynq.RedisClientOpt{Addr: a.addr})
+	defer inspector.Close()
 	if l.Batch > 1 {
 		l.Callers, l.Batch = 64, 1 // It has no batch call, and this is its fastest way.
 	}
@@ -22,7 +25,13 @@ func (a asynqSystem) send(ctx context.Context, l load) (time.Duration, error) {
 		if l.FirstDue != 0 {
 			options = append(options, asynq.ProcessAt(l.due(i)))
 		}
-		_, err := client.EnqueueContext(ctx, asynq.NewTask(queueName, body(i)), options...)
+		if l.Cancel {
+			options = append(options, asynq.TaskID("order-"+strconv.Itoa(i)))
+		}
+		task, err := client.EnqueueContext(ctx, asynq.NewTask(queueName, body(i)), options...)
+		if err == nil && l.Cancel {
+			return inspector.DeleteTask(task.Queue, task.ID)
+		}
 		return err
 	})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,6 +36,13 @@ func (d duestream) send(ctx context.Context, l load) (time.Duration, error) {
 		return m
 	}
 	return l.each(ctx, func(ctx context.Context, from, to int) error {
+		if l.Cancel {
+			m := message(from)
+			m.Key = "order-" + strconv.Itoa(from)
+			_, sendErr := client.Send(ctx, m)
+			_, cancelErr := client.Cancel(ctx, mq.Ref{Queue: queueName, Key: m.Key})
+			return errors.Join(sendErr, cancelErr)
+		}
 		if l.Batch == 1 {
 			_, err := client.Send(ctx, message(from))
 			return err

@@ -68,6 +68,10 @@ func run(ctx context.Context) error {
 	defer rdb.Close()
 
 	b := &bench{rdb: rdb, results: results{}}
+	if b.folder, err = buildBinaries(ctx); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.folder) //nolint:errcheck // It is among the temporary files.
 	var absent []string
 	for _, system := range allSystems(server.Addr) {
 		if !systemFilter.MatchString(system.name()) {

@@ -13,9 +13,11 @@ import (
 type row struct {
 	work   string
 	format func(float64) string
-	// Exactly one target is set: a ratio to the better peer, or a bound on the figure itself.
+	// At most one target is set: a ratio to the better peer, or a bound on the figure itself.
 	atLeastTimes, atMostTimes float64
 	atMost                    *float64
+	// against is a row of our own to take the ratio to, in place of the peers.
+	against *row
 }
 
 func rate(perSecond float64) string { return fmt.Sprintf("%.1fk/s", perSecond/1000) }
@@ -37,7 +39,16 @@ var (
 	delayedBytes = &row{work: "Redis bytes per delayed message", format: unit("%.0f"), atMostTimes: 0.6}
 	recovery     = &row{work: "SIGKILL to rerun", format: unit("%.1f s"), atMost: new(12.0)}
 
-	rows = []*row{drain100, drain10, sendOne, sendMany, sendBatches, backlogRate, latenessP99, earlyTimers, readyBytes, delayedBytes, recovery}
+	sendAndCancel = &row{work: "keyed send and cancel, 64 callers", format: rate}
+	httpSingles   = &row{work: "HTTP intake, 64 connections", format: rate}
+	httpBatches   = &row{work: "HTTP intake, in batches", format: rate}
+	importRate    = &row{work: "import of a million rows, to send in batches", format: rate, against: sendBatches, atLeastTimes: 0.5}
+	importMemory  = &row{work: "import's peak memory", format: unit("%.0f MB"), atMost: new(100.0)}
+
+	rows = []*row{
+		drain100, drain10, sendOne, sendMany, sendBatches, backlogRate, latenessP99, earlyTimers, readyBytes, delayedBytes, recovery,
+		sendAndCancel, httpSingles, httpBatches, importRate, importMemory,
+	}
 )
 
 // results are the values of each row, by system.
@@ -72,12 +83,17 @@ func (r results) judge(row *row) []string {
 			peers = append(peers, value)
 		}
 	}
+	if value, ok := r.figure(row.against, duestream{}.name()); ok {
+		peers = []float64{value}
+	}
 	verdict := map[bool]string{true: "met", false: "MISSED"}
 	switch {
 	case measured && row.atMost != nil:
 		return []string{"", "≤ " + row.format(*row.atMost), verdict[ours <= *row.atMost]}
 	case !measured || len(peers) == 0:
 		return []string{"", "", ""}
+	case row.atLeastTimes == 0 && row.atMostTimes == 0:
+		return []string{fmt.Sprintf("%.3gx", ours/slices.Max(peers)), "", ""}
 	case row.atLeastTimes > 0:
 		ratio := ours / slices.Max(peers)
 		return []string{fmt.Sprintf("%.3gx", ratio), fmt.Sprintf("≥ %gx", row.atLeastTimes), verdict[ratio >= row.atLeastTimes]}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A scenario starts on an empty Redis, and ends with every message handled exactly once.
+// A scenario starts on an empty Redis, and ends with every message cancelled, or handled exactly once.
 type scenario struct {
 	name  string
 	run   func(*trial, context.Context) error
@@ -27,10 +27,14 @@ var scenarios = []scenario{
 	{"batches", (*trial).batches, anySystem},
 	{"backlog", (*trial).backlog, isQueue},
 	{"timers", (*trial).timers, isQueue},
+	{"cancels", (*trial).cancels, isQueue},
+	{"http", (*trial).httpIntake, isOurs},
+	{"import", (*trial).importFile, isOurs},
 }
 
 func anySystem(system) bool { return true }
 func isQueue(s system) bool { return s.name() != raw{}.name() }
+func isOurs(s system) bool  { return s.name() == duestream{}.name() }
 
 const (
 	batchSize       = 1000
@@ -41,6 +45,7 @@ type bench struct {
 	rdb     *redis.Client
 	systems []system
 	results results
+	folder  string // for the producer and its input
 }
 
 // runAll lets the systems take turns, so that a slow spell of the machine falls on all of them.
@@ -144,8 +149,9 @@ func (t *trial) batches(ctx context.Context) error {
 
 // backlog times, from the instant that they are all due, messages that were sent well before it.
 func (t *trial) backlog(ctx context.Context) error {
-	const slowestSend = 5000 // a second
-	due := time.Now().Add(2*time.Second + time.Duration(*count)*time.Second/slowestSend).Truncate(time.Second)
+	// Time enough to send them. Waiting for the slowest system's sake would only lengthen the run.
+	perSecond := map[string]time.Duration{duestream{}.name(): 25_000, asynqSystem{}.name(): 10_000, bullmq{}.name(): 5000}[t.system.name()]
+	due := time.Now().Add(2*time.Second + time.Duration(*count)*time.Second/perSecond).Truncate(time.Second)
 	err := t.weigh(ctx, delayedBytes, func() error {
 		_, err := t.system.send(ctx, load{Count: *count, Callers: 1, Batch: batchSize, FirstDue: due.UnixMilli()})
 		return err
@@ -163,6 +169,11 @@ func (t *trial) backlog(ctx context.Context) error {
 	}
 	t.record(backlogRate, rateSince(due.UnixMicro(), calls))
 	return nil
+}
+
+// cancels sends each message with a key and a delay and then cancels it, as for an order that is paid.
+func (t *trial) cancels(ctx context.Context) error {
+	return t.send(ctx, sendAndCancel, load{Count: *count, Callers: 64, Batch: 1, FirstDue: time.Now().Add(time.Hour).UnixMilli(), Cancel: true})
 }
 
 // timers has one come due each millisecond, each sent a second before, beside a running consumer.

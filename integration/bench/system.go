@@ -40,6 +40,8 @@ type load struct {
 	Step     int64 `json:"step"`
 	// If Lead is not 0, each message is sent that many milliseconds before it is due.
 	Lead int64 `json:"lead"`
+	// Cancel gives each message a key and, once it is sent, cancels it by that. A miss is an error.
+	Cancel bool `json:"cancel"`
 }
 
 func (l load) due(i int) time.Time { return time.UnixMilli(l.FirstDue + int64(i)*l.Step) }

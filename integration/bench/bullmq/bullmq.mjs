@@ -13,6 +13,7 @@ async function send(load) {
   const due = (i) => load.firstDue + i * load.step;
   const job = (i) => {
     const opts = { removeOnComplete: true };
+    if (load.cancel) opts.jobId = `order-${i}`;
     if (load.firstDue) {
       opts.timestamp = Date.now();
       opts.delay = Math.max(due(i) - opts.timestamp, 0);
@@ -29,6 +30,7 @@ async function send(load) {
       if (early > 0) await sleep(early);
       const jobs = Array.from({ length: Math.min(load.batch, load.count - from) }, (_, i) => job(from + i));
       await (load.batch === 1 ? queue.add(jobs[0].name, jobs[0].data, jobs[0].opts) : queue.addBulk(jobs));
+      if (load.cancel && (await queue.remove(jobs[0].opts.jobId)) !== 1) throw new Error('a cancel missed');
     }
   };
   const start = micros();

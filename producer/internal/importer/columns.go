@@ -33,7 +33,7 @@ var allOptions = append([]Option{BodyBase64}, NameableOptions...)
 // dueAt is what duectl calls at, and exported are the other fields that it lists.
 const dueAt = "due_at"
 
-var exported = []string{"id", "queue", "attempt", "state", "sent_at", "last_error", "consumer", "successor", "reason", "died_at"}
+var exported = []string{"id", "queue", "attempt", "topic", "state", "sent_at", "expires_at", "last_error", "consumer", "successor", "reason", "died_at"}
 
 // synonyms match what people call a column when they mean an option. Slips are found besides.
 var synonyms = map[Option]*regexp.Regexp{

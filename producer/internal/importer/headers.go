@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/producer/internal/options"
+	"github.com/duestream/duestream/common/service/wire"
 )
 
 var errHeaders = errors.New(`write a JSON object such as {"shop": "a", "lang": "en"}, or one name=value on each line`)
@@ -30,7 +30,7 @@ func readHeaders(message *mq.Message, text string) error {
 			return errHeaders
 		}
 		name, value, _ := strings.Cut(line, "=")
-		if err := options.AddHeader(message, strings.TrimSpace(name)+"="+strings.TrimSpace(value)); err != nil {
+		if err := wire.AddHeader(message, strings.TrimSpace(name)+"="+strings.TrimSpace(value)); err != nil {
 			return err
 		}
 	}
