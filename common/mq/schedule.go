@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/cron"
@@ -133,10 +134,8 @@ func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) error 
 // DeleteSchedules removes the named schedules of a queue, cancels their live messages and clears
 // their checkpoints. It returns how many of them there were.
 func (c *Client) DeleteSchedules(ctx context.Context, queue string, names ...string) (deleted int, err error) {
-	for _, name := range names {
-		if name == "" {
-			return 0, errorf(ErrInvalid, "a schedule's name is empty")
-		}
+	if slices.Contains(names, "") {
+		return 0, errorf(ErrInvalid, "a schedule's name is empty")
 	}
 	err = c.withQueue(ctx, queue, func(queue *store.Queue) error {
 		for shard, part := range byShardOfKey(queue, names, func(name string) string { return name }) {

@@ -40,15 +40,15 @@ func TestATickFiresOnceWithoutOverlapAndCatchesUpOnce(t *testing.T) {
 			if name == "cron" {
 				equal(r, first.UTC().Minute(), 30)
 			}
-			passTo := func(hours time.Duration) {
-				clock.Advance(first.Add(hours * time.Hour).Sub(clock.Now()))
-				r.waitFor("the tick", func() bool { return r.schedules()["report"].NextAt.Equal(first.Add((hours + 1) * time.Hour)) })
+			passTo := func(since time.Duration) {
+				clock.Advance(first.Add(since).Sub(clock.Now()))
+				r.waitFor("the tick", func() bool { return r.schedules()["report"].NextAt.Equal(first.Add(since + time.Hour)) })
 			}
 
 			passTo(0)
 			running := receive(r, calls)
 			equal(r, []string{running.Key, string(running.Body), running.DueAt.String()}, []string{"report", "daily", first.String()})
-			passTo(1)
+			passTo(time.Hour)
 			equal(r, r.schedules()["report"].Run.State, mq.Running)
 			running.result <- nil
 			equal(r, r.drained().Totals.Sent, 1)
@@ -56,7 +56,7 @@ func TestATickFiresOnceWithoutOverlapAndCatchesUpOnce(t *testing.T) {
 			// Writing it again must not lose the tick that is overdue.
 			clock.Advance(50 * time.Hour)
 			r.ok(r.PutSchedules(t.Context(), schedule))
-			passTo(51)
+			passTo(51 * time.Hour)
 			receive(r, calls).result <- nil
 			equal(r, r.drained().Totals.Sent, 2)
 		})

@@ -79,8 +79,9 @@ func (s *Shard) ClearCheckpoint(ctx context.Context, key string) (string, error)
 // It returns how many it took, and how long it is until the next.
 func (q *Queue) TakeTokens(ctx context.Context, count int) (taken int, wait time.Duration, err error) {
 	reply, err := q.Shards[0].runOnce(ctx, tokensScript, count)
+	var micros int64
 	if err == nil {
-		_, err = fmt.Sscan(reply, &taken, &wait)
+		_, err = fmt.Sscan(reply, &taken, &micros)
 	}
-	return taken, wait * time.Microsecond, err
+	return taken, time.Duration(micros) * time.Microsecond, err
 }
