@@ -1,0 +1,70 @@
+// Package mailconfig holds the settings of mail reminders: where mail is read, and who is told.
+// Its errors name keys, and never repeat an address or a secret.
+package mailconfig
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+const defaultTimeout = 30 * time.Second
+
+func checkChoice(key, value string, choices ...string) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return fmt.Errorf("%s is %q: set it to one of %s", key, value, strings.Join(choices, ", "))
+}
+
+func checkPresent(key, value, what string) error {
+	if strings.TrimSpace(value) != "" {
+		return nil
+	}
+	return fmt.Errorf("%s is empty: set it to %s", key, what)
+}
+
+func checkLimits(section string, maxConnections int, timeout time.Duration) error {
+	switch {
+	case maxConnections < 0:
+		return fmt.Errorf("%s.max_connections is %d: set it to 1 or more", section, maxConnections)
+	case timeout < 0:
+		return fmt.Errorf("%s.timeout is %v: set it to a duration such as 30s", section, timeout)
+	}
+	return nil
+}
+
+func parseURL(key, address string) (*url.URL, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("%s is not a URL: write it like https://host/path", key)
+	}
+	return u, nil
+}
+
+// checkServiceURL is for an address that is sent credentials.
+func checkServiceURL(section, key, address string, allowPlaintext bool) error {
+	key = section + "." + key
+	u, err := parseURL(key, address)
+	switch {
+	case err != nil:
+		return err
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return fmt.Errorf("%s has a login, a query or a fragment: keep only https://host/path", key)
+	case u.Scheme == "http" && !isLoopback(u.Hostname()) && !allowPlaintext:
+		return plaintextError(section, key, "use https")
+	}
+	return nil
+}
+
+func plaintextError(section, key, fix string) error {
+	return fmt.Errorf("%s would send credentials over the network unencrypted: %s, or set %s.allow_plaintext to true", key, fix, section)
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}
