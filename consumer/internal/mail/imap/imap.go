@@ -1,0 +1,100 @@
+// Package imap finds new mail on an IMAP server, by UID. It opens the inbox read-only.
+package imap
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+
+	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/consumer/internal/mail"
+	"github.com/duestream/duestream/consumer/internal/mail/remote"
+)
+
+type source struct {
+	config   mailconfig.Source
+	link     remote.Link
+	tls      *tls.Config
+	tokens   *remote.Tokens // nil without OAuth
+	sessions *remote.Pool[*session]
+}
+
+// New takes settings that have passed their check. It makes no connection yet.
+func New(config mailconfig.Source) (mail.Source, error) {
+	config = config.WithDefaults()
+	s := &source{config: config, link: remote.SourceLink(config), sessions: remote.NewPool[*session](config.MaxConnections)}
+	var err error
+	if s.tls, err = s.link.TLSConfig(); err != nil {
+		return nil, err
+	}
+	if s.tls.ServerName, _, err = net.SplitHostPort(config.Address); err != nil {
+		return nil, errors.New("mail.source.address is not a host and port")
+	}
+	if config.Auth == mailconfig.AuthOAuth {
+		if s.tokens, err = remote.NewOAuth(config); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *source) Close() { s.sessions.Close() }
+
+// account is whose inbox is opened, and their own password if that is what opens it.
+func (s *source) account(user mail.User) (remote.Credentials, error) {
+	switch err := user.CheckMailbox(); {
+	case err != nil:
+		return remote.Credentials{}, err
+	case s.tokens == nil && user.Password != "":
+		return remote.Credentials{Login: cmp.Or(user.Login, user.Mailbox), Password: user.Password}, nil
+	case s.tokens == nil && s.config.MasterUser == "":
+		return remote.Credentials{}, errors.New("there is no password for this mailbox: give the user one in the roster, or set mail.source.master_user and password")
+	}
+	return remote.Credentials{Login: user.Mailbox}, nil
+}
+
+func (s *source) Check(ctx context.Context, user mail.User, saved []byte) (mail.Changes, error) {
+	account, err := s.account(user)
+	if err != nil {
+		return mail.Changes{}, err
+	}
+	// The login decides which inbox is opened.
+	owner := mail.Owner{Protocol: mailconfig.IMAP, Mailbox: account.Login}
+	if account.Login != user.Mailbox {
+		owner.Mailbox = user.Mailbox + " as " + account.Login
+	}
+	var changes mail.Changes
+	if err := s.withSession(ctx, account, func(session *session) (err error) {
+		changes, err = step(session.client, owner, saved)
+		return err
+	}); err != nil {
+		return mail.Changes{}, err
+	}
+	return changes, nil
+}
+
+// withSession runs work on a connection that is logged in, and keeps that for the account's next check.
+func (s *source) withSession(ctx context.Context, account remote.Credentials, work func(*session) error) error {
+	session, found, err := s.sessions.Lease(ctx, account)
+	if err != nil {
+		return err
+	}
+	if found {
+		if err = session.run(ctx, s.link.Timeout, work); err == nil {
+			s.sessions.Keep(account, session)
+			return nil
+		}
+		// Servers and firewalls drop idle connections, so only a new one's failure is worth telling.
+	}
+	if session, err = s.open(ctx, account); err == nil {
+		if err = session.run(ctx, s.link.Timeout, work); err == nil {
+			s.sessions.Keep(account, session)
+			return nil
+		}
+		err = s.explain(ctx, err, session.secrets)
+	}
+	s.sessions.Release()
+	return err
+}
