@@ -102,13 +102,13 @@ func arrivals(client *imapclient.Client, inbox *imap.SelectData, last imap.UID) 
 }
 
 func fetch(client *imapclient.Client, set imap.NumSet, validity uint32) (listing mail.Listing, highest imap.UID, err error) {
-	messages, err := client.Fetch(set, &imap.FetchOptions{
+	messages, err := collect(client.Fetch(set, &imap.FetchOptions{
 		UID: true, Flags: true, InternalDate: true,
 		BodySection: []*imap.FetchItemBodySection{{
 			Peek: true, Specifier: imap.PartSpecifierHeader, HeaderFields: []string{"SUBJECT", "FROM", "MESSAGE-ID"},
 			Partial: &imap.SectionPartial{Size: maxHeaderSize},
 		}},
-	}).Collect()
+	}))
 	if err != nil {
 		return listing, 0, err
 	}
