@@ -8,6 +8,7 @@ tasks:
     desc: Install what is missing and run every test. Flags for go test follow --.
     cmds:
       - task: redis
+      - task: dovecot
       - {task: program, vars: {NAME: curl, APT: curl}}
       - {task: program, vars: {NAME: ps, APT: procps}}
       # No caching: Go cannot see that the integration tests depend on the binaries that they build.

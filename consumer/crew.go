@@ -32,6 +32,7 @@ type crew struct {
 	consumers []*mq.Consumer
 	queues    []string
 	printer   mq.Handler // shared, so that lines do not mix
+	closers   []func()
 }
 
 var errOutput = errors.New("cannot write to standard output")
@@ -49,8 +50,11 @@ func (c *crew) addFile(file *config.File) error {
 			return file.At("handlers."+name, err)
 		}
 	}
+	if file.Mail != nil {
+		return c.addMail(file)
+	}
 	if len(c.consumers) == 0 {
-		return cliapp.Usagef("%s has no handlers", file.Name())
+		return cliapp.Usagef("%s has no handlers and no mail section", file.Name())
 	}
 	return nil
 }
@@ -105,6 +109,9 @@ func (c *crew) newHandler(spec *config.Handler, dir string) (mq.Handler, error) 
 
 func (c *crew) run(ctx context.Context) error {
 	c.env.Log.Info("consuming", "queues", strings.Join(c.queues, ","), "redis", c.env.Redis, "namespace", c.env.Namespace)
+	for _, closer := range c.closers {
+		defer closer()
+	}
 	running, groupContext := errgroup.WithContext(ctx)
 	for _, consumer := range c.consumers {
 		running.Go(func() error { return consumer.Run(groupContext) })

@@ -4,5 +4,5 @@ package main
 import "github.com/duestream/duestream/common/service/cliapp"
 
 func main() {
-	cliapp.Main("consumer", "handle the messages of duestream queues", runCommand())
+	cliapp.Main("consumer", "handle the messages of duestream queues", runCommand(), tryMailCommand())
 }

@@ -17,13 +17,15 @@ import (
 	"github.com/duestream/duestream/common/service/listen"
 )
 
-// A reloader keeps a running producer in step with its files: the config and the certificate.
+// A reloader keeps a running producer in step with its files: the config, the roster and the certificate.
 type reloader struct {
 	env     *cliapp.Env
 	hangups chan os.Signal
 
-	pending *config.File // read and checked, but not yet written to Redis
-	applied atomic.Bool  // a file has been, or there is none
+	pending  *config.File // read and checked, but not yet written to Redis
+	applied  atomic.Bool  // a file has been, or there is none
+	current  *config.File // the last that was
+	rosterAt time.Time    // when its roster is next read
 
 	certificateFile, keyFile string
 	certificate              atomic.Pointer[tls.Certificate]
@@ -83,7 +85,8 @@ func (r *reloader) apply(ctx context.Context) error {
 	if r.pending == nil {
 		return nil
 	}
-	plan, err := r.pending.Plan(ctx, r.env.Client)
+	file := r.pending
+	plan, err := file.Plan(ctx, r.env.Client)
 	if err == nil {
 		err = plan.Apply(ctx)
 	}
@@ -94,8 +97,35 @@ func (r *reloader) apply(ctx context.Context) error {
 		r.logChanges(plan.Changes)
 		r.env.Log.Info("applied the config file", "changes", len(plan.Changes))
 		r.applied.Store(true)
+		r.current, r.rosterAt = file, time.Time{}
 	}
 	return err
+}
+
+// rosterRetry is how soon a roster that could not be synced is tried again, if not sooner anyway.
+const rosterRetry = 15 * time.Second
+
+// syncRoster makes the schedules agree with the roster, if it is time. That also restores any that
+// Redis has lost.
+func (r *reloader) syncRoster(ctx context.Context) {
+	if r.current == nil || r.current.Mail == nil || time.Now().Before(r.rosterAt) {
+		return
+	}
+	plan, wait := config.NewPlan(r.env.Client), r.current.Mail.ReloadEvery
+	err := plan.AddRoster(ctx, r.current)
+	if err == nil {
+		err = plan.Apply(ctx)
+	}
+	switch {
+	case ctx.Err() != nil:
+	case err != nil:
+		r.env.Log.Error("the roster is not applied, and the users stay as they were", "error", err)
+		wait = min(wait, rosterRetry)
+	case len(plan.Changes) > 0:
+		r.logChanges(plan.Changes)
+		r.env.Log.Info("applied the roster", "changes", len(plan.Changes))
+	}
+	r.rosterAt = time.Now().Add(wait)
 }
 
 // maxLoggedChanges keeps a file of a hundred thousand schedules from flooding the log.
@@ -112,6 +142,7 @@ func (r *reloader) run(ctx context.Context) error {
 	retry := time.NewTicker(500 * time.Millisecond)
 	defer retry.Stop()
 	for {
+		r.syncRoster(ctx)
 		var err error
 		select {
 		case <-ctx.Done():

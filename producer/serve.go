@@ -24,7 +24,8 @@ func serveCommand() *cliapp.Command {
 	return &cliapp.Command{
 		Name: "serve", Summary: "take messages over HTTP", Usage: "[--listen ADDRESS] [--token TOKEN] [--config FILE]",
 		Details: "It answers 2xx only for what Redis holds, and 503 while Redis is away. It writes the queues and\n" +
-			"schedules of the config file to Redis, and again on SIGHUP, which also reloads the certificate.",
+			"schedules of the config file to Redis, and again on SIGHUP, which also reloads the certificate.\n" +
+			"It keeps the file's mail roster scheduled.",
 		Examples: []string{
 			`producer serve`,
 			`curl -d hello 'http://` + listen.IntakeAddress + `/v1/queues/default/messages?delay=5s'`,

@@ -45,6 +45,13 @@ type Plan struct {
 	queues  []queuePlan
 	puts    []mq.Schedule
 	deletes map[string][]string // names by queue
+	cancels []mq.Ref
+	planned map[string]mq.QueueStats // the queues as the plan so far leaves them
+}
+
+// NewPlan returns a plan that changes nothing.
+func NewPlan(client *mq.Client) *Plan {
+	return &Plan{client: client, deletes: map[string][]string{}, planned: map[string]mq.QueueStats{}}
 }
 
 type queuePlan struct {
@@ -70,7 +77,7 @@ func (f *File) Check() error {
 			return f.At("schedules."+schedule.Name, errors.Unwrap(err))
 		}
 	}
-	return nil
+	return f.CheckMail()
 }
 
 func (f *File) schedules() []mq.Schedule {
@@ -85,7 +92,7 @@ func (f *File) schedules() []mq.Schedule {
 	return schedules
 }
 
-// Plan compares the file with Redis.
+// Plan compares the file's queues and schedules with Redis. [Plan.AddRoster] adds its mail users.
 func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 	if err := f.Check(); err != nil {
 		return nil, err
@@ -94,43 +101,55 @@ func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	existing := map[string]mq.QueueStats{}
-	var scheduled []string
+	plan := NewPlan(client)
+	var stored []mq.ScheduleInfo
 	for _, s := range stats {
-		if existing[s.Queue] = s; s.Schedules > 0 {
-			scheduled = append(scheduled, s.Queue)
+		if plan.planned[s.Queue] = s; s.Schedules > 0 {
+			schedules, err := AllSchedules(ctx, client, s.Queue)
+			if stored = append(stored, schedules...); err != nil {
+				return nil, err
+			}
 		}
 	}
 
-	plan := &Plan{client: client, deletes: map[string][]string{}}
 	for _, name := range slices.Sorted(maps.Keys(f.Queues)) {
-		after, err := plan.addQueue(name, f.Queues[name], existing[name])
-		if err != nil {
+		if err := plan.addQueue(ctx, name, f.Queues[name]); errors.Is(err, mq.ErrUnavailable) {
+			return nil, err
+		} else if err != nil {
 			return nil, f.At("queues."+name, err)
 		}
-		existing[name] = mq.QueueStats{Config: after}
 	}
 	schedules := f.schedules()
 	for _, schedule := range schedules {
-		if config, _ := existing[schedule.Queue].Config.Resolve(schedule.Queue); len(schedule.Body) > config.MaxBody {
+		if config, _ := plan.planned[schedule.Queue].Config.Resolve(schedule.Queue); len(schedule.Body) > config.MaxBody {
 			return nil, f.At("schedules."+schedule.Name, fmt.Errorf("its body is past the queue's limit of %d bytes", config.MaxBody))
 		}
 	}
-	return plan, plan.addSchedules(ctx, fileOwner, scheduled, schedules)
+	if plan.addSchedules(fileOwner, stored, schedules); f.Mail == nil {
+		plan.addSchedules(mailOwner, stored, nil)
+	}
+	return plan, nil
 }
 
-// addQueue takes a queue's stats, which are zero if it is new, and returns its settings to come.
-func (p *Plan) addQueue(name string, edits settings.Edits, stats mq.QueueStats) (mq.QueueConfig, error) {
+func (p *Plan) addQueue(ctx context.Context, name string, edits settings.Edits) error {
+	stats, known := p.planned[name] // It stays zero for a queue that is new.
+	if !known {
+		if list, err := mq.NewInspector(p.client).Stats(ctx, name); err == nil {
+			stats = list[0]
+		} else if !errors.Is(err, mq.ErrNotFound) {
+			return err
+		}
+	}
 	before, _ := stats.Config.Resolve(name)
 	after := before
 	edits.Apply(&after)
 	after, err := after.Resolve(name)
 	if err != nil {
-		return after, err
+		return err
 	}
 	reshards := stats.Queue != "" && after.Shards != before.Shards
 	if reshards && stats.Scheduled+stats.Ready+stats.Running+stats.Dead+stats.Outbox+stats.Schedules > 0 {
-		return after, errors.New("its shards can change only while it holds nothing")
+		return errors.New("its shards can change only while it holds nothing")
 	}
 
 	changes := len(p.Changes)
@@ -148,7 +167,9 @@ func (p *Plan) addQueue(name string, edits settings.Edits, stats mq.QueueStats) 
 	} else if len(p.Changes) > changes {
 		p.queues = append(p.queues, queue)
 	}
-	return after, nil
+	stats.Queue, stats.Config = name, after
+	p.planned[name] = stats
+	return nil
 }
 
 // Apply makes the changes. If Redis goes away midway, a new plan finishes the job.
@@ -163,6 +184,11 @@ func (p *Plan) Apply(ctx context.Context) error {
 	}
 	for queue, names := range p.deletes {
 		if _, err := p.client.DeleteSchedules(ctx, queue, names...); err != nil {
+			return err
+		}
+	}
+	for _, ref := range p.cancels {
+		if _, err := p.client.Cancel(ctx, ref); err != nil && !errors.Is(err, mq.ErrNotFound) {
 			return err
 		}
 	}

@@ -34,6 +34,7 @@ type File struct {
 	Queues    map[string]settings.Edits `yaml:"queues"`
 	Schedules map[string]Schedule       `yaml:"schedules"`
 	Handlers  map[string]Handler        `yaml:"handlers"`
+	Mail      *Mail                     `yaml:"mail"`
 
 	name  string
 	lines map[string]int   // by the dotted path of a key
@@ -106,6 +107,9 @@ func Load(name string) (*File, error) {
 	d := &decoder{file: file, anchors: map[string]ast.Node{}}
 	if err := d.decode(documents[0].Body, "", reflect.ValueOf(file).Elem()); err != nil {
 		return nil, err
+	}
+	if file.Mail != nil {
+		file.Mail.complete(file.Dir())
 	}
 	return file, nil
 }

@@ -27,8 +27,8 @@ func AllSchedules(ctx context.Context, client *mq.Client, queue string) ([]mq.Sc
 	}
 }
 
-// addSchedules plans for an owner's schedules in some queues to be exactly those that are wanted.
-func (p *Plan) addSchedules(ctx context.Context, owner string, queues []string, wanted []mq.Schedule) error {
+// addSchedules plans for an owner's schedules, among those stored, to be exactly those that are wanted.
+func (p *Plan) addSchedules(owner string, stored []mq.ScheduleInfo, wanted []mq.Schedule) {
 	type place struct{ queue, name string }
 	missing := map[place]*mq.Schedule{}
 	for i := range wanted {
@@ -42,19 +42,13 @@ func (p *Plan) addSchedules(ctx context.Context, owner string, queues []string, 
 			p.puts = append(p.puts, *s)
 		}
 	}
-	for _, queue := range queues {
-		stored, err := AllSchedules(ctx, p.client, queue)
-		if err != nil {
-			return err
-		}
-		for i := range stored {
-			have := &stored[i].Schedule
-			want := missing[place{queue, have.Name}]
-			if delete(missing, place{queue, have.Name}); want == nil && have.Owner == owner {
-				note("delete", have)
-			} else if want != nil && !sameSchedule(*have, *want) {
-				note("update", want)
-			}
+	for i := range stored {
+		have := &stored[i].Schedule
+		want := missing[place{have.Queue, have.Name}]
+		if delete(missing, place{have.Queue, have.Name}); want == nil && have.Owner == owner {
+			note("delete", have)
+		} else if want != nil && !sameSchedule(*have, *want) {
+			note("update", want)
 		}
 	}
 	for i := range wanted {
@@ -62,7 +56,6 @@ func (p *Plan) addSchedules(ctx context.Context, owner string, queues []string, 
 			note("create", &wanted[i])
 		}
 	}
-	return nil
 }
 
 // sameSchedule takes an empty body or set of headers for the same as none.

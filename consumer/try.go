@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/config"
+	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/roster"
+	"github.com/duestream/duestream/consumer/internal/mail"
+	"github.com/duestream/duestream/consumer/internal/reminder"
+)
+
+func tryMailCommand() *cliapp.Command {
+	var name string
+	var silent bool
+	return &cliapp.Command{
+		Name: "try-mail", Summary: "try one user's mailbox and notifiers, and explain what is wrong", Usage: "--config FILE --user USER [--no-notify]",
+		Details:  "It sends the user a test reminder. It needs no Redis, and changes no sync state.",
+		Examples: []string{"consumer try-mail --config duestream.yml --user alice"},
+		Flags: []cli.Flag{
+			cliapp.Text(&name, "user", "the `USER`, by name or mailbox"),
+			cliapp.Switch(&silent, "no-notify", "send no test reminder"),
+		},
+		Required: []string{"config", "user"},
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			if env.Config.Mail == nil {
+				return cliapp.Usagef("%s has no mail section", env.Config.Name())
+			}
+			source, notifiers, err := openMail(env.Config)
+			if err != nil {
+				return err
+			}
+			defer source.Close()
+			user, err := findUser(ctx, env.Config, name)
+			if err != nil {
+				return err
+			}
+			if silent {
+				notifiers = nil
+			}
+			return (&trial{env: env}).run(ctx, user, source, notifiers)
+		},
+	}
+}
+
+func findUser(ctx context.Context, file *config.File, name string) (roster.User, error) {
+	users, err := file.LoadRoster(ctx)
+	if err != nil {
+		return roster.User{}, err
+	}
+	i := slices.IndexFunc(users, func(u roster.User) bool { return u.Name == name })
+	if i < 0 {
+		i = slices.IndexFunc(users, func(u roster.User) bool { return strings.EqualFold(u.Mailbox, name) })
+	}
+	if i < 0 {
+		return roster.User{}, fmt.Errorf("user %q is %w among the %d of the roster", name, mq.ErrNotFound, len(users))
+	}
+	return users[i], nil
+}
+
+// A trial goes on after a step fails, so that one run shows all that is wrong.
+type trial struct {
+	env    *cliapp.Env
+	failed []string
+	err    error // of printing
+}
+
+type step struct {
+	Step   string `json:"step"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+func (s step) Text() string {
+	return fmt.Sprintf("%-6s  %-7s  %s", map[bool]string{true: "ok", false: "FAILED"}[s.OK], s.Step, render.Text(s.Detail))
+}
+
+func (t *trial) report(name, success string, err error) {
+	result := step{Step: name, OK: err == nil, Detail: success}
+	if err != nil {
+		result.Detail, t.failed = err.Error(), append(t.failed, name)
+	}
+	t.err = errors.Join(t.err, t.env.Print(result))
+}
+
+func (t *trial) run(ctx context.Context, user roster.User, source mail.Source, notifiers map[string]mail.Notifier) error {
+	var leftOut error
+	if user.LeftOut != "" {
+		leftOut = fmt.Errorf("%s %s, and so gets no reminders", user.Name, user.LeftOut)
+	}
+	t.report("roster", user.Name+" is watched", leftOut)
+
+	_, err := source.Check(ctx, reminder.MailUser(user), nil)
+	t.report("mailbox", "opened the inbox of "+user.Mailbox, err)
+
+	sample := mail.Mail{MessageID: "<" + rand.Text() + "@duestream.invalid>", From: "duestream", Subject: "Test reminder", ReceivedAt: time.Now()}
+	for _, name := range slices.Sorted(maps.Keys(notifiers)) {
+		if reminder.Reaches(name, user, len(notifiers)) {
+			t.report(name, "it took a test reminder", notifiers[name].Notify(ctx, "try-"+rand.Text(), reminder.MailUser(user), sample))
+		} else {
+			t.report(name, "passed over, as the user has no openid", nil)
+		}
+	}
+	if t.failed != nil {
+		return fmt.Errorf("these steps failed: %s", strings.Join(t.failed, ", "))
+	}
+	return t.err
+}
