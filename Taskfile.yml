@@ -39,6 +39,14 @@ tasks:
       - task: install
         vars: {APT: redis-server, BREW: redis}
 
+  dovecot:
+    internal: true
+    status:
+      - test -n "$DUESTREAM_TEST_DOVECOT" || command -v dovecot || test -x /usr/sbin/dovecot
+    cmds:
+      - task: install
+        vars: {APT: dovecot-imapd, BREW: dovecot}
+
   program:
     internal: true
     status:

@@ -11,9 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"syscall"
+	"strings"
 	"time"
 
 	"github.com/duestream/duestream/common/service/child"
@@ -118,13 +117,30 @@ func (t *trial) importFile(ctx context.Context) error {
 	}
 
 	cmd, start := t.command(ctx, "producer", "import", "--queue", queueName, file.Name()), time.Now()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
+	cmd.Stderr = os.Stderr
+	importer, err := child.Start(cmd)
+	if err != nil {
+		return err
 	}
+	peak := peakMemory(ctx, cmd.Process.Pid, importer.Done())
 	t.record(importRate, rows/time.Since(start).Seconds())
-	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-	bytesPerUnit := map[bool]float64{true: 1, false: 1024}[runtime.GOOS == "darwin"]
-	t.record(importMemory, float64(usage.Maxrss)*bytesPerUnit/1e6)
+	if t.record(importMemory, peak/1e6); importer.Wait() != nil || peak == 0 {
+		return errors.Join(errors.New("the import failed, or ps could not weigh it"), importer.Wait())
+	}
 	_, err = t.drain(ctx, 100, rows, func() {})
 	return err
+}
+
+// peakMemory samples, since on Linux a child's own record of its peak starts from its parent's.
+func peakMemory(ctx context.Context, pid int, done <-chan struct{}) (peak float64) {
+	for {
+		select {
+		case <-done:
+			return peak
+		case <-time.After(250 * time.Millisecond):
+		}
+		output, _ := exec.CommandContext(ctx, "ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output() // It may have just ended.
+		kibibytes, _ := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
+		peak = max(peak, kibibytes*1024)
+	}
 }

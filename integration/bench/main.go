@@ -106,6 +106,11 @@ func run(ctx context.Context) error {
 			return err
 		}
 	}
-	b.report(ctx, os.Stdout, absent)
+	if len(b.results) > 0 {
+		b.report(ctx, os.Stdout, absent)
+	}
+	if scenarioFilter.MatchString("mail") {
+		return b.mail(ctx, os.Stdout)
+	}
 	return nil
 }

@@ -74,6 +74,8 @@ func (r results) figure(row *row, system string) (float64, bool) {
 	}
 }
 
+var verdict = map[bool]string{true: "met", false: "MISSED"}
+
 // judge returns duestream's ratio to the better peer, the target, and whether that is met.
 func (r results) judge(row *row) []string {
 	ours, measured := r.figure(row, duestream{}.name())
@@ -86,7 +88,6 @@ func (r results) judge(row *row) []string {
 	if value, ok := r.figure(row.against, duestream{}.name()); ok {
 		peers = []float64{value}
 	}
-	verdict := map[bool]string{true: "met", false: "MISSED"}
 	switch {
 	case measured && row.atMost != nil:
 		return []string{"", "≤ " + row.format(*row.atMost), verdict[ours <= *row.atMost]}

@@ -33,6 +33,14 @@ var columns = []string{"user", "mailbox", "openid", "enabled", "login", "passwor
 // One bad row fails it all, since to pass over the row would be to remove its user. No error
 // repeats a value other than a user's name: a slip can put a password in any column.
 func Read(from io.Reader, allow []string) ([]User, error) {
+	users, err := read(from, allow)
+	if fault, ok := errors.AsType[*tabular.LineError](err); ok {
+		return nil, fault.Discreet()
+	}
+	return users, err
+}
+
+func read(from io.Reader, allow []string) ([]User, error) {
 	reader, err := tabular.NewReader(from, tabular.Options{Columns: columns})
 	if err != nil {
 		return nil, err

@@ -29,16 +29,20 @@ func TestRostersAsPeopleSaveThem(t *testing.T) {
 
 func TestABadRosterNamesItsLineAndNoPassword(t *testing.T) {
 	for text, words := range map[string]string{
-		"":                                    "empty",
-		"user,password\na,hunter2\na,hunter2": `line 3: user "a" is on line 2 too`,
-		"user,enabled\na,hunter2":             "line 2: enabled is wrong",
-		"user,enable,password\na,0,hunter2":   "almost like enabled",
-		"a,hunter2\nb,hunter2":                "header",
-		"a,hunter2,hunter2\nb,c,d":            "header",
-		"user,password\na,hunter2,hunter2":    "line 2",
-		"user,password\na,\"hunter2\nb,x":     "line 2",
-		`{"user": "a", "password": hunter2}`:  "line 1",
-		`[{"user": "a"} "hunter2"]`:           "line 1",
+		"":                                       "empty",
+		"user,password\na,hunter2\na,hunter2":    `line 3: user "a" is on line 2 too`,
+		"user,enabled\na,hunter2":                "line 2: enabled is wrong",
+		"user,enable,password\na,0,hunter2":      "almost like enabled",
+		"a,hunter2\nb,hunter2":                   "header",
+		"a,hunter2,hunter2\nb,c,d":               "header",
+		`{"user": "a", "password": "hunter2" x}`: "line 1",
+		`["hunter2"]`:                            "line 1",
+		"{}\n":                                   "neither a user nor a mailbox",
+		"hunter2@x.com,2\nb@x.com,3":             "header",
+		"user,password\na,hunter2,hunter2":       "line 2",
+		"user,password\na,\"hunter2\nb,x":        "line 2",
+		`{"user": "a", "password": hunter2}`:     "line 1",
+		`[{"user": "a"} "hunter2"]`:              "line 1",
 	} {
 		if _, err := Read(strings.NewReader(text), nil); err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v, want %q", text, err, words)

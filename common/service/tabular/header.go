@@ -169,7 +169,7 @@ func (d draft) headerIndex() (int, error) {
 	case first > 0 && !wide.afterBlank && filled(d.records[first-1].cells) > 1 && firstValue(d.records[first-1].cells) == "":
 		return 0, badFile(d.records[first-1].line, "%w: it could be this line or line %d", ErrHeader, wide.line)
 	case firstValue(wide.cells) != "":
-		return 0, badFile(wide.line, "%w: %.40q does not look like the name of a column, and the columns must have names", ErrHeader, firstValue(wide.cells))
+		return 0, badFile(wide.line, "%w: %.40q does not look like the name of a column, and the columns must have names", ErrHeader, excerpt(firstValue(wide.cells)))
 	case d.standsApart(first):
 		return 0, badFile(wide.line, "%w: it could be this line or line %d", ErrHeader, d.records[first+1].line)
 	case slices.ContainsFunc(wide.cells[1:width(wide.cells)], blank): // An index in the first column often has no name.

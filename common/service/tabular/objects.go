@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 )
 
@@ -42,7 +41,7 @@ func (o *objects) read(row *Row) error {
 		return badRow(line, "%w", err)
 	}
 	if text[0] != '{' {
-		return badRow(line, "%.40q is not a JSON object, as each row must be", text)
+		return badRow(line, "%.40q is not a JSON object, as each row must be", excerpt(text))
 	}
 	row.Line, row.JSON = line, text
 	if row.Fields = splitMembers(row.Fields, text); len(row.Fields) > maxColumns {
@@ -54,17 +53,17 @@ func (o *objects) read(row *Row) error {
 	return nil
 }
 
-func explainSyntax(value []byte) error {
+func explainSyntax(fail func(int, string, ...any) error, line int, value []byte) error {
 	err := json.Unmarshal(value, new(json.RawMessage))
 	syntax, ok := errors.AsType[*json.SyntaxError](err)
 	if !ok || syntax.Offset == 0 {
-		return fmt.Errorf("it is not JSON: %w", err)
+		return fail(line, "it is not JSON: %w", err)
 	}
 	read := value[:min(int(syntax.Offset), len(value))]
 	if last := read[len(read)-1]; len(read) < len(value) && (last == '/' || last == '#') {
-		return errComment
+		return fail(line, "%w", errComment)
 	}
-	return fmt.Errorf("it is not JSON: %w, at the end of %q", err, bytes.ToValidUTF8(read[max(len(read)-30, 0):], nil))
+	return fail(line, "it is not JSON: %w, at the end of %q", err, excerpt(bytes.ToValidUTF8(read[max(len(read)-30, 0):], nil)))
 }
 
 var errComment = errors.New("it is not JSON, which has no comments")
@@ -76,7 +75,7 @@ func (o *objects) nextLine() ([]byte, int, error) {
 		case err != nil || json.Valid(line):
 			return line, number, err
 		case len(line) > 0:
-			return nil, number, badRow(number, "%w", explainSyntax(line))
+			return nil, number, explainSyntax(badRow, number, line)
 		}
 	}
 }
@@ -105,7 +104,7 @@ func (o *objects) nextValue() ([]byte, int, error) {
 		case o.afterValue:
 			return nil, 0, badFile(o.ended+1, "it is not JSON: a comma or ] must follow an item of the array")
 		case b != '{':
-			return nil, 0, badFile(o.ended+1, "%.20q is not a JSON object, as each row must be", chunk[:lineLength(chunk)])
+			return nil, 0, badFile(o.ended+1, "%.20q is not a JSON object, as each row must be", excerpt(chunk[:lineLength(chunk)]))
 		default:
 			o.afterValue = o.inArray
 			return o.readObject()
@@ -136,7 +135,7 @@ func (o *objects) readObject() ([]byte, int, error) {
 		o.skip(length)
 	}
 	if o.ended += countLineEnds(o.value); !json.Valid(o.value) {
-		return nil, start, badFile(start, "%w", explainSyntax(o.value))
+		return nil, start, explainSyntax(badFile, start, o.value)
 	}
 	return o.value, start, nil
 }

@@ -66,17 +66,38 @@ type LineError struct {
 	Err  error
 	// Skippable means that only one row is lost, and [Reader.Next] can go on.
 	Skippable bool
+
+	discreet error // Err without its excerpts
 }
 
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
 func (e *LineError) Unwrap() error { return e.Err }
 
+// Discreet returns the error without any of the file's values, for a file that may hold secrets.
+func (e *LineError) Discreet() error {
+	return &LineError{Line: e.Line, Err: cmp.Or(e.discreet, e.Err), Skippable: e.Skippable}
+}
+
+// An excerpt is the type in which a value from the file goes into an error.
+type excerpt string
+
+func newLineError(line int, skippable bool, format string, args []any) error {
+	e := &LineError{Line: line, Err: fmt.Errorf(format, args...), Skippable: skippable}
+	for i, arg := range args {
+		if _, ok := arg.(excerpt); ok {
+			args[i] = "…"
+		}
+	}
+	e.discreet = fmt.Errorf(format, args...)
+	return e
+}
+
 func badRow(line int, format string, args ...any) error {
-	return &LineError{Line: line, Err: fmt.Errorf(format, args...), Skippable: true}
+	return newLineError(line, true, format, args)
 }
 
 func badFile(line int, format string, args ...any) error {
-	return &LineError{Line: line, Err: fmt.Errorf(format, args...)}
+	return newLineError(line, false, format, args)
 }
 
 // Layout is how a file is being read.
