@@ -141,23 +141,39 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 	source.backoff.Reset()
 	feed.progress += float64(len(entries)) / feed.weight
 
+	overtaken := block > 0 && len(entries) > 0 && f.rulesChanged(ctx, feed)
 	tasks := source.hold(feed.queue, entries)
 	for i := range tasks {
 		t := &tasks[i]
 		expires := t.entry.Expires(feed.queue.Settings.TTL)
 		switch verdict, err := vet(feed.queue, t.entry); {
+		case overtaken || ctx.Err() != nil:
+			t.finish(store.Returned, nil)
 		case err != nil:
 			t.finish(verdict, err)
 		case expires != 0 && expires <= now:
 			t.finish(store.Expired, nil)
-		case ctx.Err() != nil:
-			t.finish(store.Returned, nil)
+			// If the TTL is no longer the queue's, the message comes straight back.
+			feed.reopenAt = earlier(feed.reopenAt, time.Now().Add(pollInterval/10))
 		default:
 			f.running.Add(1)
 			f.workers.do(t.run)
 		}
 	}
 	f.letQuickHandlersFinish()
+}
+
+// rulesChanged reports whether what may start has changed while a read was blocked.
+func (f *fetcher) rulesChanged(ctx context.Context, feed *feed) bool {
+	if !feed.stale.Load() {
+		return false
+	}
+	queue, err := f.client.store.Open(ctx, feed.name, store.Create)
+	if err != nil {
+		return true
+	}
+	old, current := &feed.queue.Settings, &queue.Settings
+	return current.TTL != old.TTL || current.RateCount != old.RateCount || current.MaxBody != old.MaxBody
 }
 
 // vet refuses an entry that another client wrote, if no send would have accepted it.
@@ -168,15 +184,19 @@ func vet(queue *store.Queue, entry *store.Entry) (store.Verdict, error) {
 	if !entry.Foreign {
 		return "", nil
 	}
-	err := errors.Join(
-		checkBody(queue.Name, entry.Body, queue.Settings.MaxBody),
-		checkLabel("kind", entry.Kind),
-		checkHeaders(entry.Headers),
-	)
+	err := cmp.Or(checkBody(queue.Name, entry.Body, queue.Settings.MaxBody), checkForeign(&entry.Message))
 	if errors.Is(err, ErrTooLarge) {
 		return store.Oversized, err
 	}
 	return store.Malformed, err
+}
+
+// checkForeign holds another client's entry to the limits that are the same in every queue.
+func checkForeign(message *store.Message) error {
+	if !message.Foreign {
+		return nil
+	}
+	return cmp.Or(checkLabel("kind", message.Kind), checkHeaders(message.Headers))
 }
 
 // hear takes a hint. It runs on another goroutine than the fetcher's.

@@ -39,6 +39,10 @@ func (c *Client) forward(ctx context.Context, source *store.Shard) error {
 			message.Fate, message.Cause = store.Unroutable, "its envelope is damaged"
 			continue
 		}
+		if err := checkForeign(&message.Message); err != nil {
+			c.noteFailure(message, err)
+			continue
+		}
 		queues := []string{message.To.Queue}
 		if message.To.Topic != "" {
 			queues, err = router.route(ctx, message.To.Topic)

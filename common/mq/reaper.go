@@ -33,7 +33,7 @@ func (r *Reaper) Run(ctx context.Context) error {
 	}
 	round := &round{
 		client: r.client, start: time.Now(), shards: map[shardID]progress{},
-		wake: make(chan struct{}, 1), visited: make(chan visit, maxVisits),
+		wake: make(chan struct{}, 1),
 	}
 	defer r.client.store.ListenAsReaper(round.hear)()
 	var goroutines sync.WaitGroup

@@ -14,6 +14,8 @@ import (
 const (
 	// maxVisits is how many shards are visited at once.
 	maxVisits = 4
+	// slowVisit is when a visit stops counting among them, so that a node which hangs holds up no other.
+	slowVisit = 100 * time.Millisecond
 	// discoverInterval bounds the wait of a new queue whose hint was lost.
 	discoverInterval = time.Second
 	// revisitAfterError is short, since timers come due meanwhile.
@@ -42,8 +44,7 @@ type round struct {
 	client *Client
 	start  time.Time // of the wheel's ticks, which are milliseconds
 
-	wake    chan struct{}
-	visited chan visit
+	wake chan struct{}
 
 	mu     sync.Mutex
 	shards map[shardID]progress
@@ -64,12 +65,16 @@ func (r *round) run(ctx context.Context, goroutines *sync.WaitGroup) {
 	for {
 		due, sleep := r.takeDue()
 		for _, shard := range due {
-			goroutines.Go(func() { r.visited <- r.visit(ctx, shard) })
+			goroutines.Go(func() {
+				slow := time.AfterFunc(slowVisit, r.freeSlot)
+				if r.plan(r.visit(ctx, shard)); slow.Stop() {
+					r.freeSlot()
+				}
+				signal(r.wake)
+			})
 		}
 		timer.Reset(sleep)
 		select {
-		case done := <-r.visited:
-			r.plan(done)
 		case <-r.wake:
 		case <-timer.C:
 		case <-ctx.Done():
@@ -104,10 +109,16 @@ func (r *round) enqueue(shard shardID) {
 	r.shards[shard], r.line = inLine, append(r.line, shard)
 }
 
-func (r *round) plan(done visit) {
+func (r *round) freeSlot() {
+	defer signal(r.wake)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.visits--
+}
+
+func (r *round) plan(done visit) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	switch {
 	case r.shards[done.shard] == revisit:
 		r.enqueue(done.shard)

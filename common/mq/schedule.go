@@ -29,7 +29,7 @@ type Schedule struct {
 	// "@daily". TimeZone is a name such as "Asia/Shanghai", and the default is UTC.
 	Cron, TimeZone string
 
-	// These are the message's. Its TTL runs from when it is sent.
+	// These are the message's. Its TTL runs from when it is sent, and its body has 64 KiB at most.
 	Kind    string
 	Body    []byte
 	Headers map[string]string
@@ -40,7 +40,10 @@ type Schedule struct {
 	Owner string
 }
 
-const minInterval = 10 * time.Millisecond
+const (
+	minInterval     = 10 * time.Millisecond
+	maxScheduleBody = 64 << 10 // so that a page of a listing is bounded
+)
 
 // Validate makes the checks of [Client.PutSchedules] that need no Redis.
 func (s *Schedule) Validate() error {
@@ -53,7 +56,7 @@ func (s *Schedule) stored(now int64) (*store.Schedule, error) {
 	var out store.Outgoing
 	message := Message{Queue: s.Queue, Key: s.Name, Kind: s.Kind, Body: s.Body, Headers: s.Headers, TTL: s.TTL, Retry: s.Retry}
 	timing := store.Timing{Every: millis(s.Every), Cron: s.Cron, Zone: s.TimeZone}
-	err := cmp.Or(s.checkTiming(), message.prepare(&out), checkLabel("owner", s.Owner))
+	err := cmp.Or(s.checkTiming(), message.prepare(&out), checkLabel("owner", s.Owner), checkRange("size of the body", len(s.Body), 0, maxScheduleBody))
 	var next int64
 	if err == nil {
 		next, err = nextTick(s.Name, timing, now)
@@ -179,7 +182,7 @@ type ScheduleInfo struct {
 	Schedule
 	// NextAt is the next tick. It is in the past while the queue is full or no reaper runs.
 	NextAt time.Time
-	// Run is its live message, if it has one.
+	// Run is its live message, if it has one, with the first 64 KiB of its body.
 	Run *Info
 }
 

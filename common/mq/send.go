@@ -68,10 +68,10 @@ func (c *Client) SendBatch(ctx context.Context, messages []Message) ([]Receipt, 
 			if failed++; first == nil {
 				first = fmt.Errorf("message %d: %w", i, receipts[i].Err)
 			}
-			// Each further window would wait for the same timeouts.
-			if outage == nil && errors.Is(receipts[i].Err, ErrUnavailable) {
-				outage = fmt.Errorf("not sent, after an earlier failure: %w", receipts[i].Err)
-			}
+		}
+		// If none got through, each further window would wait for the same timeouts.
+		if outage == nil && !slices.ContainsFunc(receipts[start:end], func(r Receipt) bool { return !errors.Is(r.Err, ErrUnavailable) }) {
+			outage = fmt.Errorf("not sent, after an earlier failure: %w", receipts[start].Err)
 		}
 	}
 	if failed > 0 {
@@ -240,8 +240,15 @@ func (c *Client) spread(ctx context.Context, queue *store.Queue, parcels []*parc
 			break
 		}
 		for index, group := range byShard {
-			if err := deliver(ctx, queue.Shards[index], group); err != nil {
+			err := deliver(ctx, queue.Shards[index], group)
+			if err != nil && !errors.Is(err, ErrUnavailable) {
 				return err
+			}
+			// The other shards may be on nodes that are up.
+			for _, p := range group {
+				if err != nil && !p.done() {
+					p.receipt.Err = inQueue(queue.Name, err)
+				}
 			}
 		}
 	}

@@ -17,7 +17,10 @@ func (s *source) queueResult(t *task, result store.Result) (queued bool) {
 	if t.finished {
 		return false
 	}
-	t.finished, t.result = true, result
+	// One whose entry id was given out again has nothing to settle, and may outlive the session.
+	if t.finished, t.result = true, result; !s.holds(t) {
+		return true
+	}
 	s.finished = append(s.finished, t)
 	if !s.settling {
 		s.settling = true

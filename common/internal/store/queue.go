@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"reflect"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/retry"
@@ -49,12 +48,12 @@ func (q *Queue) ShardOfKey(key string) *Shard {
 }
 
 // Access says what opening a queue that has never been used does.
-type Access string
+type Access int
 
-// The values are actions of settings.lua.
+// Existing fails with ErrNoQueue, unless another client has written to the queue's stream.
 const (
-	Create   Access = "open"
-	Existing Access = "find" // fails with ErrNoQueue
+	Create Access = iota
+	Existing
 )
 
 // Queue returns the queue as it was last opened, and opens it the first time.
@@ -104,8 +103,12 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 	}
 	for _, shard := range queue.Shards[1:] {
 		// A shard that is down gets its copy when a call finds it stale.
-		if _, err := shard.settings(ctx, "copy", first); err != nil && !errors.Is(err, ErrUnavailable) {
+		copied, err := shard.settings(ctx, "copy", first)
+		if err != nil && !errors.Is(err, ErrUnavailable) {
 			return nil, err
+		}
+		if parseScore(copied.revision) > parseScore(first.revision) {
+			return s.catchUp(ctx, queue.Shards[0], copied, access)
 		}
 	}
 	// Senders coalesce by sharing a Shard, so an unchanged queue is kept.
@@ -116,75 +119,62 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 	return queue, nil
 }
 
+// catchUp handles a copy that is newer than shard 0 was. Either that has moved on since, and refuses
+// this, or a failover has lost its last settings, and it gets them back.
+func (s *Store) catchUp(ctx context.Context, first *Shard, newer versioned, access Access) (*Queue, error) {
+	newer.revision = first.revision
+	if _, err := first.settings(ctx, "update", newer); err != nil && !errors.Is(err, ErrStale) {
+		return nil, err
+	}
+	// A revision comes from the clock, which may be behind that of the copy's node.
+	if err := retry.Sleep(ctx, time.Millisecond); err != nil {
+		return nil, err
+	}
+	return s.Open(ctx, first.Queue, access)
+}
+
 func (s *Store) openFirstShard(ctx context.Context, name string, access Access) (versioned, error) {
-	shard := s.newShard(name, 0, anyRevision)
-	defaults := versioned{settings: string(must(json.Marshal(Defaults)))}
+	shard, seed := s.newShard(name, 0, anyRevision), versioned{}
 	for {
-		first, err := shard.settings(ctx, string(access), defaults)
-		if !errors.Is(err, errLocked) {
+		first, err := shard.settings(ctx, "open", seed)
+		switch {
+		case errors.Is(err, errLocked):
+			err = retry.Sleep(ctx, 20*time.Millisecond)
+		case errors.Is(err, ErrNoQueue) || errors.Is(err, errUnopened):
+			seed, err = s.seed(ctx, name, access == Create || errors.Is(err, errUnopened))
+		default:
 			return first, err
 		}
-		if err := retry.Sleep(ctx, 20*time.Millisecond); err != nil {
+		if err != nil {
 			return first, err
 		}
 	}
 }
 
-// Configure edits a queue's settings. If another client edits them meanwhile, edit runs again.
-func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings) error) error {
-	if _, err := s.Open(ctx, name, Create); err != nil {
-		return err
+// seed finds the settings to make shard 0 with. If only its node came back empty, the defaults would
+// strand the messages of the other shards.
+func (s *Store) seed(ctx context.Context, name string, create bool) (versioned, error) {
+	survivor, err := s.newShard(name, 1, anyRevision).settings(ctx, "peek", versioned{})
+	switch {
+	case err != nil || survivor.settings != "":
+		return survivor, err
+	case !create:
+		return survivor, ErrNoQueue
 	}
-	err := s.WithQueue(ctx, name, Create, func(queue *Queue) error {
-		settings := queue.Settings
-		if err := edit(&settings); err != nil || reflect.DeepEqual(settings, queue.Settings) {
-			return err
-		}
-		edited := versioned{revision: queue.Shards[0].revision, settings: string(must(json.Marshal(settings)))}
-		if settings.Shards != queue.Settings.Shards {
-			return reshard(ctx, queue, edited, settings.Shards)
-		}
-		_, err := queue.Shards[0].settings(ctx, "update", edited)
-		return err
-	})
-	// Opening copies the settings to the other shards, and thaws those of a failed reshard.
-	if _, openErr := s.Open(ctx, name, Create); err == nil {
-		return openErr
-	}
-	return err
-}
-
-// reshard stops sends to every shard while it is empty, and only then changes their number.
-func reshard(ctx context.Context, queue *Queue, edited versioned, shards int) error {
-	first := queue.Shards[0]
-	lock, err := first.settings(ctx, "lock", edited)
-	if err != nil {
-		return err
-	}
-	for _, shard := range queue.Shards[1:] {
-		if _, err := shard.settings(ctx, "freeze", lock); err != nil {
-			_, _ = first.settings(ctx, "update", lock) // If this fails too, the lock runs out.
-			return err
-		}
-	}
-	edited.revision = lock.revision
-	if _, err := first.settings(ctx, "update", edited); err != nil {
-		return err
-	}
-	for _, shard := range queue.Shards[min(shards, len(queue.Shards)):] {
-		if _, err := shard.settings(ctx, "retire", lock); err != nil {
-			return err
-		}
-	}
-	return nil
+	return versioned{settings: string(must(json.Marshal(Defaults)))}, nil
 }
 
 // versioned is settings as JSON, with their revision.
 type versioned struct{ revision, settings string }
 
-var errLocked = errors.New("the queue's shards are being changed")
+var (
+	errLocked   = errors.New("the queue's shards are being changed")
+	errUnopened = errors.New("the queue has only a stream")
+)
 
-var settingsRefusals = map[string]error{"absent": ErrNoQueue, "locked": errLocked, "changed": ErrStale, "occupied": ErrOccupied}
+var settingsRefusals = map[string]error{
+	"absent": ErrNoQueue, "unopened": errUnopened, "locked": errLocked, "changed": ErrStale, "occupied": ErrOccupied,
+}
 
 func (s *Shard) settings(ctx context.Context, action string, given versioned) (versioned, error) {
 	reply, err := s.run(ctx, settingsScript, anyRevision, action, given.revision, given.settings).StringSlice()

@@ -5,6 +5,8 @@
 
 local listed = redis.call('HGET', KEYS[1], ARGV[1])
 if not listed or tonumber(listed:match('^%d+')) < tonumber(ARGV[2]) then
+  -- As in the prelude's allow_at_maxmemory: settings that could change must be listed too.
+  if listed then redis.call('HDEL', KEYS[1], '') end
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. ARGV[3])
 end
 return 1

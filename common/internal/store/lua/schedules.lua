@@ -64,6 +64,8 @@ function actions.list()
     local name = page[2][i]
     if name ~= '' then
       local run = find_by_key(name)
+      -- Any send can take the key, with a body far larger than a schedule's.
+      if run then run.body = run.body:sub(1, 64 * 1024) end
       reply[#reply + 1] = {page[2][i + 1], call('ZSCORE', TICKS, name), unpack(run and describe(run) or {})}
     end
   end

@@ -5,7 +5,7 @@
 -- others by giving them a revision that no caller knows, and writes shard 0.
 --
 -- ARGV:   '', action, revision, settings. The actions are the functions in `actions`.
--- Result: {status, revision, settings}, where status is ok, absent, locked, changed or occupied.
+-- Result: {status, revision, settings}, where status is ok, absent, unopened, locked, changed or occupied.
 
 local LOCK_TIME = 5000
 local HASHES = {MESSAGES, INDEX, CHECKPOINTS, SCHEDULES}
@@ -25,6 +25,8 @@ local function apply_pause()
 end
 
 local function write(new_revision, new_settings)
+  -- A queue that has filled Redis while it was paused must still be able to resume.
+  if settings then allow_at_maxmemory() end
   local old = settings or {}
   revision, stored_settings, settings = new_revision, new_settings, cjson.decode(new_settings)
   call('HSET', META, 'format', FORMAT, 'revision', revision, 'settings', stored_settings)
@@ -67,19 +69,18 @@ end
 
 local actions = {}
 
--- On shard 0: creates it if there is none, and lifts a lock whose owner has died.
+-- On any shard: only reads.
+function actions.peek() end
+
+-- On shard 0: creates it if settings are given, and lifts a lock whose owner has died. If it is
+-- absent, another client may still have written to its stream.
 function actions.open()
+  if not settings and given_settings == '' then return call('EXISTS', STREAM) == 1 and 'unopened' or 'absent' end
   create_keys()
   if not settings then write(next_revision(), given_settings) end
   local locked_until = tonumber(call('HGET', META, 'locked_until'))
   if locked_until and locked_until > now then return 'locked' end
   if locked_until then write(next_revision(), stored_settings) end
-end
-
--- On shard 0: opens it only if it exists, if only as a stream that another client wrote to.
-function actions.find()
-  if not settings and call('EXISTS', STREAM) == 0 then return 'absent' end
-  return actions.open()
 end
 
 -- On shard 0: writes new settings over the given revision.

@@ -31,6 +31,8 @@ end
 
 local function settle_unfinished(message, result)
   local verdict = result.verdict
+  -- The consumer may have gone by a TTL that the queue no longer has.
+  if verdict == 'expired' and (expiry_of(message.env) or math.huge) > now then verdict = 'returned' end
   if verdict == 'failed' then
     fail(message, result.error, result.delay)
   elseif verdict == 'snoozed' or verdict == 'returned' then
@@ -56,8 +58,10 @@ return transition(function()
     if not held[result.entry] then
       lost[#lost + 1] = i - 1
     elseif result.verdict == 'handled' then
+      call('XACK', STREAM, GROUP, result.entry)
       acked[#acked + 1], ids[#ids + 1] = result.entry, result.id
-      if release_key(result) and result.dedupe then hold_key(result) end
+      local owns_key = result.key and call('HGET', MESSAGES, result.id) == result.entry
+      if owns_key and release_key(result) and result.dedupe then hold_key(result) end
       if result.bytes then commit(result) end
     else
       -- If another client deleted the entry, the reaper finds it so and counts it.
@@ -66,7 +70,6 @@ return transition(function()
       if message and message.env.died then died[#died + 1] = i - 1 end
     end
   end
-  if #acked > 0 then call('XACK', STREAM, GROUP, unpack(acked)) end
   forget(acked, ids)
   return {lost, died}
 end)

@@ -16,11 +16,19 @@ local function held_by(consumer, list, first, last)
   return held
 end
 
--- Deletes what is left of messages that were handled and acked: entries, and the ids in MESSAGES.
+-- Deletes what is left of messages that were handled and acked: their entries and, given their ids
+-- in the same order, their places in MESSAGES. An id that has another entry is not theirs to delete.
 local function forget(entries, ids)
   if #entries == 0 then return end
   call('XDEL', STREAM, unpack(entries))
-  if #ids > 0 then call('HDEL', MESSAGES, unpack(ids)) end
-  if #ids > 0 and members(EXPIRY) > 0 then call('ZREM', EXPIRY, unpack(ids)) end
   count('handled', #entries)
+  if #ids == 0 then return end
+
+  local own, n = {}, 0
+  for i, entry in ipairs(call('HMGET', MESSAGES, unpack(ids))) do
+    if entry == entries[i] then n, own[n + 1] = n + 1, ids[i] end
+  end
+  if n == 0 then return end
+  call('HDEL', MESSAGES, unpack(own))
+  if members(EXPIRY) > 0 then call('ZREM', EXPIRY, unpack(own)) end
 end

@@ -26,23 +26,21 @@ local function scored_up_to(sorted_set, score, limit)
   return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', '0', limit or MAX_COUNT)
 end
 
-local ENVELOPE_TYPES = {
-  id = 'string', nonce = 'string', key = 'string', headers = 'table',
-  due = 'number', spent = 'number', lost = 'number', dedupe = 'number', ttl = 'number', since = 'number',
-  deaths = 'number', copies = 'number',
+local PLAIN_FIELDS = {
+  nonce = 'string', kind = 'string', topic = 'string', headers = 'table',
   max_attempts = 'number', backoff_min = 'number', backoff_max = 'number',
 }
 
--- Any client can write to the stream, so an envelope found there is checked before it is trusted.
-local function checked_envelope(text)
+-- Any client can write to the stream, or copy an entry. So an envelope found there is trusted only
+-- if MESSAGES knows its entry, or else if it has no more than that of a plain message.
+local function checked_envelope(text, entry)
   local ok, env = pcall(cjson.decode, text)
-  if not ok or type(env) ~= 'table' or not (env.nonce or env.id and env.due) then return nil end
+  if not ok or type(env) ~= 'table' then return nil end
+  if type(env.id) == 'string' then return call('HGET', MESSAGES, env.id) == entry and env end
   for name, value in pairs(env) do
-    local kind = type(value)
-    if kind ~= (ENVELOPE_TYPES[name] or kind) then return nil end
-    if kind == 'number' and not (value >= 0 and value < 1e14) then return nil end
+    if type(value) ~= PLAIN_FIELDS[name] or type(value) == 'number' and not (value >= 1 and value < 1e14) then return nil end
   end
-  return pcall(cjson.encode, env) and env or nil
+  return env.nonce and env.nonce:find('^%w+$') and pcall(cjson.encode, env) and env
 end
 
 -- Another client's entry keeps all its fields, each as <length>:<bytes>, for Go to interpret.
@@ -54,7 +52,7 @@ end
 
 local function from_entry(found)
   local entry, fields = found[1], found[2]
-  local env = #fields == 4 and fields[1] == '_due' and fields[3] == 'body' and checked_envelope(fields[2])
+  local env = #fields == 4 and fields[1] == '_due' and fields[3] == 'body' and checked_envelope(fields[2], entry)
   local body = fields[4]
   if not env then
     env, body = {nonce = redis.sha1hex(STREAM):sub(1, 8), foreign = true}, pack_fields(fields)

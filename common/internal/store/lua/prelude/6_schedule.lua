@@ -10,7 +10,8 @@ end
 -- Sends the message of a tick, unless that of an earlier one is still live. Returns true if it did.
 local function tick(name, due, next_due, envelope, body)
   local env = cjson.decode(envelope)
-  env.nonce, env.due, env.since = redis.sha1hex(name .. ' ' .. next_due):sub(1, 8), due, now
+  -- Hundreds of ticks share a millisecond, so their ids need a long nonce in order to differ.
+  env.nonce, env.due, env.since = redis.sha1hex(name .. ' ' .. next_due):sub(1, 20), due, now
   local _, _, _, grew = admit(env, body, {}, true)
   call('ZADD', TICKS, next_due, name)
   return grew

@@ -1,0 +1,56 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+)
+
+// Configure edits a queue's settings. If another client edits them meanwhile, edit runs again.
+func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings) error) error {
+	if _, err := s.Open(ctx, name, Create); err != nil {
+		return err
+	}
+	err := s.WithQueue(ctx, name, Create, func(queue *Queue) error {
+		settings := queue.Settings
+		if err := edit(&settings); err != nil || reflect.DeepEqual(settings, queue.Settings) {
+			return err
+		}
+		edited := versioned{revision: queue.Shards[0].revision, settings: string(must(json.Marshal(settings)))}
+		if settings.Shards != queue.Settings.Shards {
+			return reshard(ctx, queue, edited, settings.Shards)
+		}
+		_, err := queue.Shards[0].settings(ctx, "update", edited)
+		return err
+	})
+	// Opening copies the settings to the other shards, and thaws those of a failed reshard.
+	if _, openErr := s.Open(ctx, name, Create); err == nil {
+		return openErr
+	}
+	return err
+}
+
+// reshard stops sends to every shard while it is empty, and only then changes their number.
+func reshard(ctx context.Context, queue *Queue, edited versioned, shards int) error {
+	first := queue.Shards[0]
+	lock, err := first.settings(ctx, "lock", edited)
+	if err != nil {
+		return err
+	}
+	for _, shard := range queue.Shards[1:] {
+		if _, err := shard.settings(ctx, "freeze", lock); err != nil {
+			_, _ = first.settings(ctx, "update", lock) // If this fails too, the lock runs out.
+			return err
+		}
+	}
+	edited.revision = lock.revision
+	if _, err := first.settings(ctx, "update", edited); err != nil {
+		return err
+	}
+	for _, shard := range queue.Shards[min(shards, len(queue.Shards)):] {
+		if _, err := shard.settings(ctx, "retire", lock); err != nil {
+			return err
+		}
+	}
+	return nil
+}
