@@ -66,7 +66,7 @@ linters:
     rules:
       # Closing or killing what was only read from, or is being given up on, has no useful error.
       - linters: [errcheck]
-        text: '\.(Close|Kill)` is not checked|`disconnect` is not checked'
+        text: '\.(Close|Kill)` is not checked'
       # Tests make their own input, and pass contexts around in order to look at them.
       - path: _test\.go
         linters: [gosec, containedctx, unparam]

@@ -221,6 +221,27 @@ func TestConcurrentSendsShareACallAndOneThatGivesUpIsNotSent(t *testing.T) {
 	equal(r, r.stats().Ready, 52)
 }
 
+func TestConcurrentCancelsEachGetTheirOwnAnswer(t *testing.T) {
+	r := newRig(t)
+	var found atomic.Int64
+	var callers sync.WaitGroup
+	for i := range 50 {
+		r.send(mq.Message{Key: strconv.Itoa(i)})
+	}
+	for i := range 100 {
+		callers.Go(func() {
+			key := strconv.Itoa(i / 2)
+			if change, err := r.Cancel(t.Context(), mq.Ref{Queue: queue, Key: key}); err == nil && change.Key == key {
+				found.Add(1)
+			} else if !errors.Is(err, mq.ErrNotFound) {
+				t.Errorf("cancelling %s gave %+v, %v", key, change, err)
+			}
+		})
+	}
+	callers.Wait()
+	equal(r, []int64{found.Load(), r.stats().Ready}, []int64{50, 0})
+}
+
 func TestACommandWhoseReplyIsLostActsOnceAndGivesItsFirstAnswer(t *testing.T) {
 	r := newRig(t)
 	for _, key := range []string{"warm", "lost"} { // The first round loads the scripts.

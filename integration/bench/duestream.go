@@ -16,18 +16,18 @@ type duestream struct{ addr string }
 
 func (duestream) name() string { return "duestream" }
 
-func (d duestream) connect() (*mq.Client, func() error, error) {
+func (d duestream) connect() (*mq.Client, *redis.Client, error) {
 	rdb := redis.NewClient(&redis.Options{Addr: d.addr})
 	client, err := mq.New(rdb, mq.Config{})
-	return client, rdb.Close, err
+	return client, rdb, err
 }
 
 func (d duestream) send(ctx context.Context, l load) (time.Duration, error) {
-	client, disconnect, err := d.connect()
+	client, rdb, err := d.connect()
 	if err != nil {
 		return 0, err
 	}
-	defer disconnect()
+	defer rdb.Close()
 	message := func(i int) mq.Message {
 		m := mq.Message{Queue: queueName, Body: body(i)}
 		if l.FirstDue != 0 {
@@ -57,11 +57,11 @@ func (d duestream) send(ctx context.Context, l load) (time.Duration, error) {
 }
 
 func (d duestream) consume(ctx context.Context, handlers, count int, started func()) ([]call, error) {
-	client, disconnect, err := d.connect()
+	client, rdb, err := d.connect()
 	if err != nil {
 		return nil, err
 	}
-	defer disconnect()
+	defer rdb.Close()
 	recorder := newRecorder(count)
 	consumer, consumerErr := mq.NewConsumer(client, func(_ context.Context, delivery *mq.Delivery) error {
 		recorder.handle(delivery.Body)

@@ -27,9 +27,24 @@ type Change struct {
 	Due   int64  `json:"due"`   // after it
 }
 
+// maxCancels is few, since each reads a body of unknown size.
+const maxCancels = 32
+
 // Cancel removes a live message and its successor.
 func (s *Shard) Cancel(ctx context.Context, ref Ref) (Change, error) {
-	return parseChange(s.runOnce(ctx, cancelScript, ref.Key, ref.ID))
+	changes, err := s.cancels.do(ctx, []Ref{ref}, MaxBatchBytes/maxCancels)
+	if err != nil {
+		return Change{}, err
+	}
+	return changes[0], nil
+}
+
+func (s *Shard) cancelBatch(ctx context.Context, refs []Ref) ([]Change, error) {
+	args := make([]any, 0, 2*len(refs))
+	for _, ref := range refs {
+		args = append(args, ref.Key, ref.ID)
+	}
+	return parseJSON[[]Change](s.runOnce(ctx, cancelScript, args...))
 }
 
 // Reschedule makes a message that is not running due at a time or, if that is 0, after a delay.
@@ -38,15 +53,15 @@ func (s *Shard) Reschedule(ctx context.Context, ref Ref, delay, due int64) (Chan
 	if due != 0 {
 		at = strconv.FormatInt(due, 10)
 	}
-	return parseChange(s.runOnce(ctx, rescheduleScript, ref.Key, ref.ID, delay, at))
+	return parseJSON[Change](s.runOnce(ctx, rescheduleScript, ref.Key, ref.ID, delay, at))
 }
 
-func parseChange(reply string, err error) (Change, error) {
-	var change Change
+func parseJSON[T Change | []Change](reply string, err error) (T, error) {
+	var value T
 	if err == nil {
-		err = json.Unmarshal([]byte(reply), &change)
+		err = json.Unmarshal([]byte(reply), &value)
 	}
-	return change, err
+	return value, err
 }
 
 // The outcomes of a redrive, besides Absent and Full.

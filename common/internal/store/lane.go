@@ -1,49 +1,32 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"runtime"
 	"slices"
 	"sync"
 )
 
-// A lane coalesces the concurrent sends to a shard. One batch is in flight, and whatever arrives
-// meanwhile is the next, so batches grow with the load and nobody waits for a timer.
-type lane struct {
+// A lane coalesces concurrent requests to a shard, for items T with results R. One batch is in flight,
+// and whatever arrives meanwhile is the next, so batches grow with the load and nobody waits for a timer.
+type lane[T, R any] struct {
+	call func(context.Context, []T) ([]R, error)
+	// detach copies items, since a caller that gives up may reuse their memory while they are sent.
+	detach func([]T) []T
+
 	mu      sync.Mutex
 	busy    bool
-	waiting []*request
+	waiting []*request[T, R]
 }
 
-type request struct {
-	messages []*Outgoing
-	size     int
+type request[T, R any] struct {
+	items []T
+	size  int
 
 	done    chan struct{}
-	results []Sent
+	results []R
 	err     error
-}
-
-// Send stores messages in order. With an error, it returns the results of those before it.
-func (s *Shard) Send(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
-	var results []Sent
-	for len(messages) > 0 {
-		count, size := Fit(messages, (*Outgoing).Size)
-		sent, err := s.sendInTurn(ctx, messages[:count], size)
-		if err != nil {
-			return results, err
-		}
-		if results == nil {
-			results = slices.Clip(sent)
-		} else {
-			results = append(results, sent...)
-		}
-		messages = messages[count:]
-	}
-	return results, nil
 }
 
 // Fit returns how many items, from the first, make one call, and their size. The first always fits.
@@ -58,26 +41,26 @@ func Fit[T any](items []T, sizeOf func(T) int) (count, size int) {
 	return count, size
 }
 
-func (s *Shard) sendInTurn(ctx context.Context, messages []*Outgoing, size int) ([]Sent, error) {
+// do takes items that fit in one call.
+func (l *lane[T, R]) do(ctx context.Context, items []T, size int) ([]R, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	l := &s.lane
 	l.mu.Lock()
 	if !l.busy {
-		// A lone sender makes its own call, and so pays for no goroutine switch.
+		// A lone caller makes its own call, and so pays for no goroutine switch.
 		l.busy = true
 		l.mu.Unlock()
 		defer func() {
 			if batch := l.next(); batch != nil {
-				go s.flush(batch)
+				go l.flush(batch)
 			}
 		}()
-		return s.sendBatch(ctx, messages)
+		return l.call(ctx, items)
 	}
-	r := &request{messages: messages, size: size, done: make(chan struct{})}
+	r := &request[T, R]{items: items, size: size, done: make(chan struct{})}
 	if ctx.Done() != nil {
-		r.messages = detached(messages)
+		r.items = l.detach(items)
 	}
 	l.waiting = append(l.waiting, r)
 	l.mu.Unlock()
@@ -89,22 +72,11 @@ func (s *Shard) sendInTurn(ctx context.Context, messages []*Outgoing, size int) 
 		if l.withdraw(r) {
 			return nil, ctx.Err()
 		}
-		return nil, fmt.Errorf("%w before Redis answered, so it may be stored", ctx.Err())
+		return nil, fmt.Errorf("%w before Redis answered, so it may have acted", ctx.Err())
 	}
 }
 
-// detached copies messages, since a sender that gives up may reuse its memory while they are sent.
-func detached(messages []*Outgoing) []*Outgoing {
-	copies := make([]*Outgoing, len(messages))
-	for i, message := range messages {
-		clone := *message
-		clone.Body, clone.Envelope.Headers = bytes.Clone(message.Body), maps.Clone(message.Envelope.Headers)
-		copies[i] = &clone
-	}
-	return copies
-}
-
-func (l *lane) withdraw(r *request) bool {
+func (l *lane[T, R]) withdraw(r *request[T, R]) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	i := slices.Index(l.waiting, r)
@@ -115,7 +87,7 @@ func (l *lane) withdraw(r *request) bool {
 }
 
 // next takes the requests for one call, or frees the lane if there are none.
-func (l *lane) next() []*request {
+func (l *lane[T, R]) next() []*request[T, R] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.waiting) == 0 {
@@ -124,7 +96,7 @@ func (l *lane) next() []*request {
 	}
 	taken, count, size := 0, 0, 0
 	for _, r := range l.waiting {
-		if count, size = count+len(r.messages), size+r.size; taken > 0 && (count > MaxBatch || size > MaxBatchBytes) {
+		if count, size = count+len(r.items), size+r.size; taken > 0 && (count > MaxBatch || size > MaxBatchBytes) {
 			break
 		}
 		taken++
@@ -134,21 +106,21 @@ func (l *lane) next() []*request {
 	return batch
 }
 
-// flush sends until nobody waits. No one sender's context may end a call that others share.
-func (s *Shard) flush(batch []*request) {
-	var messages []*Outgoing
-	for ; batch != nil; batch = s.lane.next() {
-		messages = messages[:0]
+// flush calls until nobody waits. No one caller's context may end a call that others share.
+func (l *lane[T, R]) flush(batch []*request[T, R]) {
+	var items []T
+	for ; batch != nil; batch = l.next() {
+		items = items[:0]
 		for _, r := range batch {
-			messages = append(messages, r.messages...)
+			items = append(items, r.items...)
 		}
-		results, err := s.sendBatch(context.Background(), messages)
+		results, err := l.call(context.Background(), items)
 		for _, r := range batch {
 			if r.err = err; err == nil {
-				r.results, results = results[:len(r.messages)], results[len(r.messages):]
+				r.results, results = slices.Clip(results[:len(r.items)]), results[len(r.items):]
 			}
 			close(r.done)
 		}
-		runtime.Gosched() // The senders just woken may have more for the next batch.
+		runtime.Gosched() // The callers just woken may have more for the next batch.
 	}
 }

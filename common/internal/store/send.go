@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -53,6 +54,35 @@ type Sent struct {
 	Outcome string
 	ID      string
 	Due     int64
+}
+
+// Send stores messages in order. With an error, it returns the results of those before it.
+func (s *Shard) Send(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
+	var results []Sent
+	for len(messages) > 0 {
+		count, size := Fit(messages, (*Outgoing).Size)
+		sent, err := s.sends.do(ctx, messages[:count], size)
+		if err != nil {
+			return results, err
+		}
+		if results == nil {
+			results = sent
+		} else {
+			results = append(results, sent...)
+		}
+		messages = messages[count:]
+	}
+	return results, nil
+}
+
+func detached(messages []*Outgoing) []*Outgoing {
+	copies := make([]*Outgoing, len(messages))
+	for i, message := range messages {
+		clone := *message
+		clone.Body, clone.Envelope.Headers = bytes.Clone(message.Body), maps.Clone(message.Envelope.Headers)
+		copies[i] = &clone
+	}
+	return copies
 }
 
 // sendBatch stores at most MaxBatch messages, in order and atomically.

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -55,7 +56,9 @@ type Shard struct {
 	keys     []any // boxed once, as every call passes them
 	// foreignNonce ends the IDs of other clients' entries, so that they differ between queues.
 	foreignNonce string
-	lane         lane
+
+	sends   lane[*Outgoing, Sent]
+	cancels lane[Ref, Change]
 }
 
 func (s *Store) newShard(queue string, index int, revision string) *Shard {
@@ -66,6 +69,8 @@ func (s *Store) newShard(queue string, index int, revision string) *Shard {
 	}
 	digest := sha1.Sum([]byte(shard.stream)) //nolint:gosec // See the import.
 	shard.foreignNonce = hex.EncodeToString(digest[:4])
+	shard.sends.call, shard.sends.detach = shard.sendBatch, detached
+	shard.cancels.call, shard.cancels.detach = shard.cancelBatch, slices.Clone
 	return shard
 }
 

@@ -1,14 +1,19 @@
--- Cancels a live message and its successor.
+-- Cancels live messages and their successors.
 --
--- ARGV:   revision, caller, number, key, id. One of key and id is ''.
--- Result: JSON {id, key, state, due} of the message as it was, or {state = 'absent'}.
+-- ARGV:   revision, caller, number, then for each: key, id. One of the two is ''.
+-- Result: a JSON list with {id, key, state, due} of each message as it was, or {state = 'absent'}.
 
 return once(function()
   allow_at_maxmemory()
-  local message = find_by_reference(ARGV[4], ARGV[5])
-  if not message or message.home == DEAD then return cjson.encode({state = 'absent'}) end
-
-  local env, state = message.env, state_of(message)
-  cancel(message)
-  return cjson.encode({id = env.id, key = env.key, state = state, due = env.due})
+  local changes = {}
+  for i = 4, #ARGV, 2 do
+    local message, change = find_by_reference(ARGV[i], ARGV[i + 1]), {state = 'absent'}
+    if message and message.home ~= DEAD then
+      local env = message.env
+      change = {id = env.id, key = env.key, state = state_of(message), due = env.due}
+      cancel(message)
+    end
+    changes[#changes + 1] = change
+  end
+  return cjson.encode(changes)
 end)
