@@ -36,16 +36,15 @@ func runImport(ctx context.Context, env *cliapp.Env, config importer.Config, dry
 
 // bodyLimit lets a dry run do without Redis.
 func bodyLimit(ctx context.Context, env *cliapp.Env, queue string, dryRun bool) (int, error) {
-	defaults, _ := mq.QueueConfig{}.Resolve(queue)
 	if err := env.Connect(ctx); dryRun && errors.Is(err, mq.ErrUnavailable) {
 		fmt.Fprintln(os.Stderr, "Redis is unavailable, so bodies are held to the default limit and not to the queue's")
-		return defaults.MaxBody, nil
+		return mq.DefaultMaxBody, nil
 	} else if err != nil {
 		return 0, err
 	}
 	settings, err := env.Client.QueueConfig(ctx, queue)
 	if errors.Is(err, mq.ErrNotFound) {
-		return defaults.MaxBody, nil
+		return mq.DefaultMaxBody, nil
 	}
 	return settings.MaxBody, err
 }

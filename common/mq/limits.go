@@ -5,10 +5,15 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/duestream/duestream/common/internal/store"
 )
 
-// MaxBodyLimit is the highest that [QueueConfig.MaxBody] can be set.
-const MaxBodyLimit = 16 << 20
+// What [QueueConfig.MaxBody] is unless it is set, and the highest that it can be set.
+const (
+	DefaultMaxBody = store.DefaultMaxBody
+	MaxBodyLimit   = 16 << 20
+)
 
 const (
 	maxHeaders     = 64

@@ -31,8 +31,14 @@ type Settings struct {
 	Paused          bool     `json:"paused,omitempty"`
 }
 
+// DefaultMaxBody is in bytes.
+const DefaultMaxBody = 1 << 20
+
 // Defaults are the settings of a queue that nobody has configured.
-var Defaults = Settings{Shards: 1, Lease: 10_000, MaxBody: 1 << 20, Retry: Retry{MaxAttempts: 20, BackoffMin: 1000, BackoffMax: 3_600_000}}
+var Defaults = Settings{
+	Shards: 1, Lease: 10_000, MaxBody: DefaultMaxBody,
+	Retry: Retry{MaxAttempts: 20, BackoffMin: 1000, BackoffMax: 3_600_000},
+}
 
 // Queue is a queue at one revision of its settings. It never changes: once the settings do, calls
 // on its shards fail with ErrStale.

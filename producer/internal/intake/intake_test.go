@@ -141,6 +141,7 @@ func TestEachRouteAnswersAsDescribed(t *testing.T) {
 	}
 	ask("POST /v1/batch", "["+strings.Repeat(`{"queue": "z"},`, maxBatch)+"{}]", 413, "10000 messages")
 	ask("POST /v1/batch", strings.Repeat(" ", maxRequestBytes+1), 413, "32MiB")
+	ask("POST /v1/queues/z/messages", strings.Repeat(" ", mq.DefaultMaxBody+1), 413, "1MiB")
 	ask("GET /v1/queues/z/keys/k", "", 404, `no queue`)
 
 	started := make(chan struct{})

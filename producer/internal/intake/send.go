@@ -48,7 +48,7 @@ func (s *server) send(r *http.Request) (int, any, error) {
 		err = message.Validate()
 	}
 	if err == nil {
-		message.Body, err = readBody(r, mq.MaxBodyLimit, "a body")
+		message.Body, err = readBody(r, s.bodyLimit(r, message.Queue), "a body")
 	}
 	if err != nil {
 		return 0, nil, err
@@ -65,6 +65,20 @@ func (s *server) send(r *http.Request) (int, any, error) {
 		return 0, partialProblem{receipts: receipts{render.Accepted(&receipt)}}, err
 	}
 	return status, receipts{render.Accepted(&receipt)}, nil
+}
+
+// bodyLimit asks for the queue's own limit only when that may save reading much. The send checks it anyway.
+func (s *server) bodyLimit(r *http.Request, queue string) int {
+	if queue == "" || r.ContentLength <= mq.DefaultMaxBody {
+		return mq.MaxBodyLimit
+	}
+	switch config, err := s.client.QueueConfig(r.Context(), queue); {
+	case err == nil:
+		return config.MaxBody
+	case errors.Is(err, mq.ErrNotFound):
+		return mq.DefaultMaxBody
+	}
+	return mq.MaxBodyLimit
 }
 
 // sendBatch sends nothing if any message is malformed, and answers 2xx only if all were accepted.
