@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -120,6 +121,10 @@ type session struct {
 	handlerContext context.Context //nolint:containedctx // Lives exactly as long as the session.
 	background     context.Context //nolint:containedctx // Likewise, and ends its calls to Redis.
 
+	// starting is held while a read's handlers start. Results wait for it, so that they reach Redis
+	// just after the next read, and are settled while this process works on that.
+	starting sync.Mutex
+
 	workers workers
 	running atomic.Int64  // handlers
 	wake    chan struct{} // tells the fetcher, and then drain, to look again
@@ -132,15 +137,14 @@ func newConsumerName() string {
 }
 
 // letQuickHandlersFinish yields for as long as that lets handlers finish, which makes the next read
-// or batch of results a full one. It waits for nothing.
+// and the next batch of results full ones. It waits for nothing.
 func (s *session) letQuickHandlersFinish() {
-	for before := s.running.Load(); before > 0; {
+	for before, fruitless := s.running.Load(), 0; before > 0 && fruitless < 8; {
 		runtime.Gosched()
 		after := s.running.Load()
-		if after >= before {
-			return
+		if fruitless++; after < before {
+			before, fruitless = after, 0
 		}
-		before = after
 	}
 }
 

@@ -40,6 +40,7 @@ func (feed *feed) update(s *session, queue *store.Queue) {
 	for _, source := range feed.sources {
 		source.setLease(duration(queue.Settings.Lease))
 		source.hinted.Store(true)
+		source.hinting = false
 	}
 }
 

@@ -142,6 +142,8 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 	feed.progress += float64(len(entries)) / feed.weight
 
 	overtaken := block > 0 && len(entries) > 0 && f.rulesChanged(ctx, feed)
+	f.starting.Lock()
+	defer f.starting.Unlock()
 	tasks := source.hold(feed.queue, entries)
 	for i := range tasks {
 		t := &tasks[i]
@@ -160,7 +162,9 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 			f.workers.do(t.run)
 		}
 	}
-	f.letQuickHandlersFinish()
+	if len(tasks) > 0 {
+		f.letQuickHandlersFinish()
+	}
 }
 
 // rulesChanged reports whether what may start has changed while a read was blocked.

@@ -69,6 +69,22 @@ func TestOnlyASendThatBringsTheNextVisitForwardHints(t *testing.T) {
 	equal(r, []string{receive(r, hints.Channel()).Payload, receive(r, hints.Channel()).Payload}, []string{"wake q 0", "end"})
 }
 
+func TestAShardHintsOnceAskedAndOnlyIfItHadNothingReady(t *testing.T) {
+	r := newRig(t)
+	r.configure(mq.QueueConfig{})
+	hints := r.direct.Subscribe(t.Context(), "due:hints:queue:q")
+	defer hints.Close()
+	_, err := hints.Receive(t.Context())
+	r.ok(err)
+	r.send(mq.Message{})
+	calls, _ := r.intercept(mq.ConsumerConfig{Queues: []string{queue, "other"}, Concurrency: 1})
+	receive(r, calls)
+	r.send(mq.Message{})
+	r.send(mq.Message{})
+	r.ok(r.direct.Publish(t.Context(), "due:hints:queue:q", "end").Err())
+	equal(r, []string{receive(r, hints.Channel()).Payload, receive(r, hints.Channel()).Payload}, []string{"ready q 0", "end"})
+}
+
 func TestADeadConsumersMessagesAreTakenBackAndItIsRemoved(t *testing.T) {
 	r := newRig(t)
 	r.configure(mq.QueueConfig{Lease: 400 * time.Millisecond})

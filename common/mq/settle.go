@@ -40,8 +40,10 @@ func (s *source) settleAll() {
 	defer signal(s.wake)
 	var batch []*task
 	for {
-		s.letQuickHandlersFinish()
-		if batch = s.nextBatch(batch); batch == nil {
+		s.starting.Lock()
+		batch = s.nextBatch(batch)
+		s.starting.Unlock()
+		if batch == nil {
 			return
 		}
 		signal(s.wake)

@@ -22,6 +22,7 @@ type source struct {
 	// Only the fetcher uses these.
 	readAt  time.Time
 	backoff retry.Backoff
+	hinting bool // it has been asked for hints since its queue last changed
 	suspect bool // a read failed, and may have left entries pending that were never seen
 
 	mu             sync.Mutex
@@ -42,10 +43,17 @@ func (s *source) read(ctx context.Context, queue *store.Queue, count int, block 
 	if err := s.returnUnseen(ctx); err != nil {
 		return nil, 0, err
 	}
+	if block == 0 && !s.hinting {
+		if err := s.shard.AskForHints(ctx); err != nil {
+			return nil, 0, err
+		}
+		s.hinting = true
+	}
 	if entries, err = s.shard.Read(ctx, s.name, count, block); err == nil {
 		now, err = s.shard.Prepare(ctx, entries, queue.Settings.TTL)
 	}
-	s.suspect = err != nil
+	// After an error, the shard may be a new one that has not been asked.
+	s.suspect, s.hinting = err != nil, s.hinting && err == nil
 	return entries, now, err
 }
 

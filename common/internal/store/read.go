@@ -10,6 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+var hintingScript = newPlainScript("hinting", "1")
+
 // Entry is a message that a consumer has read, and now holds.
 type Entry struct {
 	Message
@@ -138,6 +140,11 @@ func (r *respReader) bulk() []byte {
 	value := r.rest[:length:length]
 	r.rest = r.rest[length+2:]
 	return value
+}
+
+// AskForHints has the shard send HintReady from now on. Consumers that block in Read need none.
+func (s *Shard) AskForHints(ctx context.Context) error {
+	return s.run(ctx, hintingScript, anyRevision).Err()
 }
 
 // Held lists the ids of the entries that a consumer holds.

@@ -15,7 +15,7 @@ local NEVER = '+inf'
 
 local call = redis.call
 
-local meta = call('HMGET', META, 'format', 'revision', 'wake', 'share', ARGV[2] or '')
+local meta = call('HMGET', META, 'format', 'revision', 'wake', 'share', ARGV[2] or '', 'hinting')
 if meta[1] and tonumber(meta[1]) > FORMAT then
   return redis.error_reply('DUEFORMAT ' .. meta[1])
 end
@@ -63,9 +63,9 @@ local function count(name, n)
   counts[name] = (counts[name] or 0) + (n or 1)
 end
 
--- Consumers wait for a hint only once they have found nothing ready, so only then is one sent.
+-- Only some consumers wait for hints, and those only once they have found nothing ready.
 local function prepare_to_append()
-  if nothing_ready == nil then nothing_ready = call('XLEN', STREAM) <= pending() end
+  if meta[6] and nothing_ready == nil then nothing_ready = call('XLEN', STREAM) <= pending() end
 end
 
 -- Runs the body of a script that is harmless to run twice.
