@@ -48,7 +48,16 @@ func TestTheRecipesWorkAsWritten(t *testing.T) {
 			command, want, _ := strings.Cut(step, "\n")
 			if daemon, ok := strings.CutSuffix(command, "&"); ok {
 				s.start("/bin/sh", "-c", "exec "+daemon)
-			} else if got := s.run("/bin/sh", "-c", here.Replace(command)); !regexp.MustCompile(shown(want)).MatchString(got) {
+				continue
+			}
+			// A reader takes longer to type the next line than a follow-up takes to arrive.
+			var got []byte
+			s.waitFor("a message for "+command, func() bool {
+				cmd := s.command("/bin/sh", "-c", here.Replace(command))
+				got, _ = cmd.CombinedOutput()
+				return cmd.ProcessState.ExitCode() != 3
+			})
+			if !regexp.MustCompile(shown(want)).Match(got) {
 				t.Fatalf("%s printed\n%s\nand the page shows\n%s", command, got, want)
 			}
 		}

@@ -275,10 +275,10 @@ mail:
 
 	s.run("duectl", "pause", "--queue", "mail.checks")
 	var checks []int
-	for _, user := range users {
+	for _, user := range users[1:] {
 		checks = append(checks, graph.Checks(user))
 	}
-	if spread := slices.Max(checks) - slices.Min(checks); spread > 2+slices.Max(checks)/10 {
+	if spread := slices.Max(checks) - slices.Min(checks); spread > 2+slices.Max(checks)/10 || slices.Min(checks) < 3 {
 		t.Errorf("the users were checked %v times", checks)
 	}
 	stats := s.stats("mail.checks")

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
@@ -12,9 +13,10 @@ import (
 	"github.com/duestream/duestream/common/service/redisserver"
 )
 
+// freeAddress is below the ports that the system hands out, so no other test gets it while it is unused.
 func (s *site) freeAddress() string {
 	s.Helper()
-	port, err := redisserver.FreePort(s.Context(), 0)
+	port, err := redisserver.FreePort(s.Context(), 20_000+rand.IntN(10_000))
 	s.ok(err)
 	return "127.0.0.1:" + strconv.Itoa(port)
 }

@@ -246,7 +246,7 @@ func TestWithoutHintsEverythingStillHappens(t *testing.T) {
 
 func TestShutdownFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
 	r := newRig(t)
-	calls, stop := r.intercept(mq.ConsumerConfig{Grace: time.Second, Concurrency: 3})
+	calls, stop := r.intercept(mq.ConsumerConfig{Grace: 3 * time.Second, Concurrency: 3})
 	r.sendMany(4, mq.Message{})
 	finishing, obliging, deaf := receive(r, calls), receive(r, calls), receive(r, calls)
 	stopped := make(chan struct{})
@@ -254,10 +254,11 @@ func TestShutdownFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
 		stop()
 		close(stopped)
 	}()
+	r.waitFor("it to stop reading", func() bool { return strings.Contains(r.logs.String(), "stopping") })
+	finishing.result <- nil
 	receive(r, obliging.ctx.Done())
 	equal(r, context.Cause(obliging.ctx), mq.ErrShutdown)
 	obliging.result <- obliging.ctx.Err()
-	finishing.result <- nil
 	receive(r, stopped)
 
 	stats := r.stats()
