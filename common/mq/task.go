@@ -51,7 +51,7 @@ func newTasks(s *source, queue *store.Queue, entries []store.Entry) []task {
 			ID: entry.ID, Queue: s.shard.Queue, Key: entry.Key, Kind: entry.Kind, Body: entry.Body, Headers: entry.Headers,
 			Topic: entry.Topic, Attempt: entry.Spent + 1, DueAt: instant(entry.Due), Checkpoint: entry.Checkpoint,
 		}
-		t.ctx, t.cancel = context.WithCancelCause(ctx) //nolint:fatcontext // Each derives from the same parent.
+		t.ctx, t.cancel = context.WithCancelCause(ctx)
 	}
 	return tasks
 }

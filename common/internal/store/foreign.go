@@ -57,7 +57,7 @@ func fieldsAsJSON(fields [][]byte) []byte {
 		if i > 0 {
 			object.WriteByte(",:"[i%2])
 		}
-		_ = encoder.Encode(string(field)) //nolint:errchkjson // A string always encodes.
+		_ = encoder.Encode(string(field)) // A string always encodes.
 		object.Truncate(object.Len() - len("\n"))
 	}
 	object.WriteByte('}')

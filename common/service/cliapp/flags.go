@@ -95,7 +95,7 @@ func WhenFlags(target *mq.When) []cli.Flag {
 			return mq.After(delay), err
 		}),
 		Flag(target, "at", "make it due at `TIME`, such as 2027-03-04T09:30:00+08:00; without an offset, local time", func(text string) (mq.When, error) {
-			at, err := units.ParseTime(text, time.Local) //nolint:gosmopolitan // A person at this machine typed it.
+			at, err := units.ParseTime(text, time.Local) // A person at this machine typed it.
 			return mq.At(at), err
 		}),
 	}

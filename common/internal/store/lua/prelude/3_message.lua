@@ -5,7 +5,7 @@
 -- body, and MESSAGES has its entry id. Anywhere else its id is a member of the sorted set that is
 -- its home, and MESSAGES has its record: the envelope, a newline, the body.
 
-local _, queue, shard = names()
+local _, _, shard = names()
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
