@@ -24,6 +24,9 @@ type Config struct {
 	Namespace string
 	// Logger gets failed attempts and Redis outages. The default is [slog.Default].
 	Logger *slog.Logger
+	// WaitReplicas is how many replicas of Redis must have a change before it is confirmed, so that a
+	// failover cannot lose it. Give every sender, consumer and reaper the same. The default is none.
+	WaitReplicas int
 }
 
 // Client sends and changes messages. It is safe for concurrent use, and concurrent sends through one
@@ -50,8 +53,11 @@ func New(rdb redis.UniversalClient, cfg Config) (*Client, error) {
 	if err := checkName("namespace", namespace, "-_.:"); err != nil {
 		return nil, err
 	}
+	if err := checkRange("number of replicas to wait for", cfg.WaitReplicas, 0, 100); err != nil {
+		return nil, err
+	}
 	log := cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{store: store.New(rdb, namespace, log), log: log, outage: &retry.Outage{Log: log}}
+	c := &Client{store: store.New(rdb, namespace, cfg.WaitReplicas, log), log: log, outage: &retry.Outage{Log: log}}
 	c.nextShard.Store(rand.Uint32())
 	readers, block := c.store.BlockingBudget()
 	c.blockers, c.block = make(chan struct{}, readers), block

@@ -35,10 +35,10 @@ func (feed *feed) update(s *session, queue *store.Queue) {
 	feed.mu.Lock()
 	defer feed.mu.Unlock()
 	for _, shard := range queue.Shards[min(len(feed.sources), len(queue.Shards)):] {
-		feed.sources = append(feed.sources, newSource(s, shard))
+		feed.sources = append(feed.sources, newSource(s, shard, queue.Settings.Heartbeat()))
 	}
 	for _, source := range feed.sources {
-		source.setLease(duration(queue.Settings.Lease))
+		source.setHeartbeat(queue.Settings.Heartbeat())
 		source.hinted.Store(true)
 		source.hinting = false
 	}

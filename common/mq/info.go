@@ -54,11 +54,15 @@ type Info struct {
 	// TTL is the message's own. ExpiresAt, which heeds the queue's too, is set if it is live and has either.
 	TTL       time.Duration
 	ExpiresAt time.Time
+	// DedupeFor and Retry are the message's own.
+	DedupeFor time.Duration
+	Retry     RetryPolicy
 	// LastError is the error of the latest attempt that failed.
 	LastError string
 
-	// Consumer holds the message, and Successor is the ID of its replacement, if it is running.
+	// If it is running, Consumer has held it since StartedAt, and Successor is the ID of its replacement.
 	Consumer, Successor string
+	StartedAt           time.Time
 
 	// Reason and DiedAt are set if it is dead.
 	Reason Reason
@@ -71,7 +75,8 @@ func newInfo(queue *store.Queue, found *store.Found) Info {
 		ID: found.ID, Queue: queue.Name, Key: found.Key, Kind: found.Kind, Topic: found.Topic, State: State(found.State),
 		Body: found.Body, Headers: found.Headers, Attempt: found.Spent + 1,
 		SentAt: instant(sent), DueAt: instant(found.Due), TTL: duration(found.TTL), LastError: found.Error,
-		Consumer: found.Consumer, Successor: found.Successor,
+		DedupeFor: duration(found.Dedupe), Retry: newRetryPolicy(found.Retry),
+		Consumer: found.Consumer, Successor: found.Successor, StartedAt: instant(found.Started),
 		Reason: Reason(found.Reason), DiedAt: instant(found.Died),
 	}
 	if info.State == Dead {

@@ -1,13 +1,13 @@
 package mq
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
-	"regexp"
+	"fmt"
+	"maps"
 	"slices"
-	"strconv"
+	"sync"
+	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
 )
@@ -18,166 +18,100 @@ type Inspector struct{ client *Client }
 // NewInspector returns an inspector on the client's namespace.
 func NewInspector(client *Client) *Inspector { return &Inspector{client: client} }
 
-// QueueStats is a snapshot of one queue, summed over its shards.
-type QueueStats struct {
-	Queue                           string
-	Scheduled, Ready, Running, Dead int64
-	// Outbox counts the follow-ups and dead letters that wait for a reaper to forward them.
-	Outbox    int64
-	Schedules int64
-	Totals    Totals
-	Config    QueueConfig
-}
+// queuesAtOnce is how many queues an inspector reads side by side.
+const queuesAtOnce = 8
 
-// Totals count what has happened in a queue since it was made.
-type Totals struct {
-	// Sent leaves out duplicates, and entries that other clients wrote.
-	Sent, Handled, Died, Cancelled, Replaced int64
-	// Failed counts attempts, and Reclaimed those of them that lost their lease.
-	Failed, Reclaimed int64
-	// Trimmed counts running messages that another client deleted from the stream.
-	Trimmed int64
-}
-
-// Stats describes the named queues or, given none, all of them in order of name.
-func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, error) {
-	all := len(queues) == 0
+// fromEachQueue joins what read gives for the named queues or, given none, for all in order of name.
+// A queue that fails keeps no other from being read.
+func fromEachQueue[T any](ctx context.Context, c *Client, names []string, read func(*store.Queue) ([]T, error)) ([]T, error) {
+	all := len(names) == 0
 	if all {
 		var err error
-		if queues, err = i.client.store.QueueNames(ctx); err != nil {
+		if names, err = c.queueNames(ctx); err != nil {
 			return nil, err
 		}
-		slices.Sort(queues)
 	}
-	list := make([]QueueStats, 0, len(queues))
-	for _, name := range queues {
-		err := i.client.withQueue(ctx, name, func(queue *store.Queue) error {
-			var n store.Counts
-			for _, shard := range queue.Shards {
-				if err := shard.AddCounts(ctx, &n); err != nil {
+	results, errs := make([][]T, len(names)), make([]error, len(names))
+	var readers sync.WaitGroup
+	for first := range min(queuesAtOnce, len(names)) {
+		readers.Go(func() {
+			for n := first; n < len(names); n += queuesAtOnce {
+				errs[n] = c.withQueue(ctx, names[n], func(queue *store.Queue) (err error) {
+					results[n], err = read(queue)
 					return err
-				}
+				})
 			}
-			list = append(list, QueueStats{
-				Queue: name, Scheduled: n.Scheduled, Ready: n.Ready, Running: n.Running, Dead: n.Dead, Outbox: n.Outbox, Schedules: n.Schedules,
-				Totals: Totals{
-					Sent: n.Sent, Handled: n.Handled, Died: n.Died, Cancelled: n.Cancelled, Replaced: n.Replaced,
-					Failed: n.Failed, Reclaimed: n.Reclaimed, Trimmed: n.Trimmed,
-				},
-				Config: newQueueConfig(queue.Settings),
-			})
-			return nil
 		})
-		if err != nil && (!all || !errors.Is(err, ErrNotFound)) {
-			return nil, err
-		}
 	}
-	return list, nil
+	readers.Wait()
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil || all && errors.Is(err, ErrNotFound) })
+	if len(errs) > 1 {
+		return slices.Concat(results...), fmt.Errorf("%d queues could not be read; the first: %w", len(errs), errs[0])
+	}
+	return slices.Concat(results...), errors.Join(errs...)
 }
 
-// Filter chooses messages of one queue.
-type Filter struct {
+func (c *Client) queueNames(ctx context.Context) ([]string, error) {
+	names, err := c.store.QueueNames(ctx)
+	slices.Sort(names)
+	return names, err
+}
+
+// ConsumerInfo is one consumer of one queue.
+type ConsumerInfo struct {
 	Queue string
-	// State is required by List. Redrive takes only dead letters.
-	State State
-	// Redrive needs exactly one of ID and All, so that a forgotten ID cannot mean every message.
-	ID  string
-	All bool
-
-	// Limit is the most messages on a page. The default is 100.
-	Limit int
-	// Cursor is the Next of the page before, or empty for the first.
-	Cursor string
+	// Name is its host, its process id and some random letters.
+	Name string
+	// Idle is how long ago it was last heard from, which a live one is every few seconds.
+	Idle  time.Duration
+	Alive bool
+	// Running counts the messages that it holds, and StartedAt is when it took the oldest of them.
+	Running   int64
+	StartedAt time.Time
 }
 
-// Page is a part of a listing. It may be short, or even empty, before the end.
-type Page struct {
-	Messages []Info
-	// Next is the cursor of the following page, or empty at the end.
-	Next string
-}
-
-// List reads a page of the messages in one state: shard by shard, and within a shard in the order in
-// which they are due, became ready or died. A message that stays put throughout is listed once.
-func (i *Inspector) List(ctx context.Context, filter Filter) (Page, error) {
-	if !slices.Contains([]State{Scheduled, Ready, Running, Dead}, filter.State) {
-		return Page{}, errorf(ErrInvalid, "the state is %q, and must be scheduled, ready, running or dead", filter.State)
-	}
-	if filter.Limit < 0 {
-		return Page{}, errorf(ErrInvalid, "the limit is negative (%d)", filter.Limit)
-	}
-	if filter.ID != "" {
-		return i.listOne(ctx, filter)
-	}
-	var page Page
-	var err error
-	page.Next, err = i.turnPage(ctx, filter, string(filter.State), func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
-		found, next, err := shard.List(ctx, string(filter.State), cmp.Or(filter.Limit, 100), position)
-		for n := range found {
-			page.Messages = append(page.Messages, newInfo(queue, &found[n]))
-		}
-		return next, len(found), err
-	})
-	return page, err
-}
-
-// A pageReader reads from a position in a shard, "" at first. It returns the next, "" at the shard's
-// end, and how much it read.
-type pageReader func(queue *store.Queue, shard *store.Shard, position string) (next string, count int, err error)
-
-// turnPage reads from the filter's cursor, passing over shards that have nothing, and returns the next.
-func (i *Inspector) turnPage(ctx context.Context, filter Filter, listing string, read pageReader) (cursor string, err error) {
-	index, position, err := parseCursor(filter.Cursor, listing)
-	if err != nil {
-		return "", err
-	}
-	err = i.client.withQueue(ctx, filter.Queue, func(queue *store.Queue) error {
-		for count := 0; index < len(queue.Shards); index++ {
-			if count > 0 {
-				cursor = formatCursor(index, listing, "")
-				return nil
+// Consumers lists those of the named queues or, given none, of all, that are alive or hold messages.
+// With an error, it returns too whatever it could read.
+func (i *Inspector) Consumers(ctx context.Context, queues ...string) ([]ConsumerInfo, error) {
+	return fromEachQueue(ctx, i.client, queues, func(queue *store.Queue) ([]ConsumerInfo, error) {
+		byName := map[string]ConsumerInfo{}
+		var failure error
+		for _, shard := range queue.Shards {
+			consumers, err := shard.Consumers(ctx)
+			if errors.Is(err, ErrUnavailable) {
+				failure = err
+			} else if err != nil {
+				return nil, err
 			}
-			var next string
-			if next, count, err = read(queue, queue.Shards[index], position); err != nil {
-				return err
-			}
-			if position = ""; next != "" {
-				cursor = formatCursor(index, listing, next)
-				return nil
+			for _, consumer := range consumers {
+				byName[consumer.Name] = byName[consumer.Name].with(queue.Name, consumer)
 			}
 		}
-		return nil
+		var list []ConsumerInfo
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			list = append(list, byName[name])
+		}
+		return list, failure
 	})
-	return cursor, err
 }
 
-func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
-	ref := Ref{Queue: filter.Queue, ID: filter.ID}
-	info, err := i.client.Get(ctx, ref)
-	if err != nil {
-		return Page{}, err
+// with adds what one more shard knows of the consumer.
+func (c ConsumerInfo) with(queue string, more store.Consumer) ConsumerInfo {
+	if c.Name == "" || duration(more.Idle) < c.Idle {
+		c.Idle = duration(more.Idle)
 	}
-	if info.State != filter.State {
-		return Page{}, errorf(ErrWrongState, "the message with %s in queue %q is %s, not %s", ref.describe(), ref.Queue, info.State, filter.State)
+	if started := instant(more.Started); more.Started != 0 && (c.StartedAt.IsZero() || started.Before(c.StartedAt)) {
+		c.StartedAt = started
 	}
-	return Page{Messages: []Info{info}}, nil
+	c.Queue, c.Name, c.Alive, c.Running = queue, more.Name, c.Alive || more.Alive, c.Running+more.Pending
+	return c
 }
 
-var cursorForm = regexp.MustCompile(`^(\d{1,3}) (\w+) (|\d+|\d+-\d+|[\w.+]+ .*)$`)
-
-func formatCursor(shard int, listing, position string) string {
-	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(shard) + " " + listing + " " + position))
-}
-
-func parseCursor(cursor, listing string) (shard int, position string, err error) {
-	if cursor == "" {
-		return 0, "", nil
+// DeleteQueue removes a queue for good, with its messages, dead letters, unsent follow-ups,
+// checkpoints, schedules and settings. Whatever still sends to it or consumes it makes it anew.
+func (i *Inspector) DeleteQueue(ctx context.Context, name string) error {
+	if err := checkQueueName(name); err != nil {
+		return err
 	}
-	text, _ := base64.RawURLEncoding.DecodeString(cursor)
-	parts := cursorForm.FindStringSubmatch(string(text))
-	if parts == nil || parts[2] != listing {
-		return 0, "", errorf(ErrInvalid, "the cursor is not from this listing (%s)", listing)
-	}
-	shard, err = strconv.Atoi(parts[1])
-	return shard, parts[3], err
+	return inQueue(name, i.client.store.Delete(ctx, name))
 }

@@ -74,9 +74,12 @@ func check(t *rapid.T, err error) {
 	}
 }
 
+// The idle time of a pending entry runs by the real clock.
+var ignoreStart = cmpopts.IgnoreFields(Info{}, "StartedAt")
+
 func same[T any](t *rapid.T, what string, got, want T) {
 	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
+	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors(), ignoreStart); diff != "" {
 		t.Fatalf("%s (-model +Redis):\n%s", what, diff)
 	}
 }
@@ -177,6 +180,11 @@ func (m *machine) compare(t *rapid.T) {
 	}
 	byID := func(a, b Info) int { return strings.Compare(a.ID, b.ID) }
 	same(t, "messages", slices.SortedFunc(slices.Values(got), byID), slices.SortedFunc(slices.Values(want), byID))
+	for _, shard := range m.queue.Shards {
+		var damage store.Damage
+		check(t, shard.Check(t.Context(), false, &damage))
+		same(t, "what a check finds", damage, store.Damage{})
+	}
 	same(t, "in the outbox", stats[0].Outbox, int64(len(slices.Concat(slices.Collect(maps.Values(m.outboxes))...))))
 	same(t, "in the other queue", stats[1].Scheduled+stats[1].Ready, int64(len(m.sink)))
 }

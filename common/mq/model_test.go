@@ -16,7 +16,6 @@ type modelMessage struct {
 	Info
 	shard       int
 	maxAttempts int
-	dedupeFor   time.Duration
 	lost        int
 	parked      bool      // as a successor
 	ttlFrom     time.Time // if not DueAt
@@ -174,8 +173,8 @@ func (m *model) reschedule(message *modelMessage, due time.Time) {
 }
 
 func (m *model) handled(message *modelMessage) {
-	if !m.release(message) && message.dedupeFor > 0 {
-		m.done[message.Key] = modelHold{message.ID, m.after(message.dedupeFor)}
+	if !m.release(message) && message.DedupeFor > 0 {
+		m.done[message.Key] = modelHold{message.ID, m.after(message.DedupeFor)}
 	}
 	m.remove(message)
 }

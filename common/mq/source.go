@@ -30,12 +30,16 @@ type source struct {
 	cancelledEarly []string         // entry ids whose hint overtook the read's reply
 	finished       []*task
 	settling       bool
-	lease          time.Duration
-	renewal        *time.Timer // nil while nothing is held
+	heartbeat      time.Duration
+	renewal        *time.Timer // nil once it is closed
 }
 
-func newSource(s *session, shard *store.Shard) *source {
-	return &source{session: s, shard: shard, held: map[string]*task{}}
+func newSource(s *session, shard *store.Shard, heartbeat time.Duration) *source {
+	source := &source{session: s, shard: shard, held: map[string]*task{}, heartbeat: heartbeat}
+	source.mu.Lock()
+	defer source.mu.Unlock()
+	source.renewal = time.AfterFunc(0, source.renew)
+	return source
 }
 
 // read returns entries that are ready to start and, if any may expire, the time by Redis's clock.
@@ -103,9 +107,6 @@ func (s *source) hold(queue *store.Queue, entries []store.Entry) []task {
 		}
 	}
 	s.cancelledEarly = nil
-	if s.renewal == nil && len(s.held) > 0 {
-		s.renewal = time.AfterFunc(s.lease/3, s.renew)
-	}
 	return tasks
 }
 
@@ -119,17 +120,17 @@ func (s *source) cancel(entry string) {
 	}
 }
 
-func (s *source) setLease(lease time.Duration) {
+func (s *source) setHeartbeat(heartbeat time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if lease < s.lease && s.renewal != nil && s.renewal.Stop() {
+	if heartbeat < s.heartbeat && s.renewal.Stop() {
 		s.renewal.Reset(0)
 	}
-	s.lease = lease
+	s.heartbeat = heartbeat
 }
 
-// renew runs three times a lease while anything is held. It skips handlers that have overrun their
-// timeout, so that the reaper takes their messages back.
+// renew runs at each heartbeat. It skips handlers that have overrun their timeout, so that the reaper
+// takes their messages back. With nothing to renew, it only shows that the consumer is alive.
 func (s *source) renew() {
 	s.mu.Lock()
 	tasks, ids := map[string]*task{}, make([]string, 0, len(s.held))
@@ -140,6 +141,9 @@ func (s *source) renew() {
 	}
 	s.mu.Unlock()
 
+	if len(ids) == 0 {
+		_ = s.shard.Attend(s.background, s.name) // Reads meet the same fault, and report it.
+	}
 	lost, err := s.shard.Renew(s.background, s.name, ids)
 	for _, id := range lost {
 		tasks[id].cancel(ErrLeaseLost)
@@ -148,13 +152,12 @@ func (s *source) renew() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case len(s.held) == 0 || s.background.Err() != nil:
-		s.renewal = nil
+	case s.renewal == nil:
 	case err != nil:
 		s.client.outage.Failed("renew leases in queue "+s.shard.Queue, err)
-		s.renewal.Reset(s.lease / 10)
+		s.renewal.Reset(s.heartbeat / 3)
 	default:
-		s.renewal.Reset(s.lease / 3)
+		s.renewal.Reset(s.heartbeat)
 	}
 }
 
@@ -196,9 +199,8 @@ func (s *source) handBack(ctx context.Context) {
 
 func (s *source) close(ctx context.Context) {
 	s.mu.Lock()
-	if s.renewal != nil {
-		s.renewal.Stop()
-	}
+	s.renewal.Stop()
+	s.renewal = nil
 	s.mu.Unlock()
 	_ = s.shard.Leave(ctx, s.name) // Failing that, the reaper removes the consumer.
 }

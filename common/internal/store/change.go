@@ -3,14 +3,16 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 var (
-	cancelScript     = newScript("cancel")
-	rescheduleScript = newScript("reschedule")
-	redriveScript    = newScript("redrive")
+	cancelScript     = durable(newScript("cancel"))
+	rescheduleScript = durable(newScript("reschedule"))
+	redriveScript    = durable(newScript("redrive"))
+	purgeScript      = durable(newScript("purge"))
 )
 
 // Ref names a message in a shard by its key or else its ID.
@@ -56,7 +58,7 @@ func (s *Shard) Reschedule(ctx context.Context, ref Ref, delay, due int64) (Chan
 	return parseJSON[Change](s.runOnce(ctx, rescheduleScript, ref.Key, ref.ID, delay, at))
 }
 
-func parseJSON[T Change | []Change](reply string, err error) (T, error) {
+func parseJSON[T Change | []Change | Snapshot | Consumer](reply string, err error) (T, error) {
 	var value T
 	if err == nil {
 		err = json.Unmarshal([]byte(reply), &value)
@@ -64,18 +66,28 @@ func parseJSON[T Change | []Change](reply string, err error) (T, error) {
 	return value, err
 }
 
-// The outcomes of a redrive, besides Absent and Full.
+// The outcomes of a redrive and of a purge, besides Absent and Full.
 const (
 	Redriven = "redriven"
 	KeyLive  = "key_live"
+	Purged   = "purged"
 )
 
 // Redrive makes dead letters ready. It returns an outcome for each ID that it got to.
 func (s *Shard) Redrive(ctx context.Context, ids []string) ([]string, error) {
+	return s.changeEach(ctx, redriveScript, nil, ids)
+}
+
+// Purge removes the messages that are still in a state. It returns an outcome for each ID that it got to.
+func (s *Shard) Purge(ctx context.Context, state string, ids []string) ([]string, error) {
+	return s.changeEach(ctx, purgeScript, []any{state}, ids)
+}
+
+func (s *Shard) changeEach(ctx context.Context, script *script, args []any, ids []string) ([]string, error) {
 	var outcomes []string
 	for len(outcomes) < len(ids) {
 		rest := ids[len(outcomes):]
-		reply, err := s.runOnce(ctx, redriveScript, boxed(rest[:min(len(rest), MaxBatch/4)])...)
+		reply, err := s.runOnce(ctx, script, slices.Concat(args, boxed(rest[:min(len(rest), MaxBatch/4)]))...)
 		if err != nil {
 			return outcomes, err
 		}

@@ -54,3 +54,25 @@ func reshard(ctx context.Context, queue *Queue, edited versioned, shards int) er
 	}
 	return nil
 }
+
+// Delete removes a queue with all that it holds. Shard 0 goes last, so that a delete which is cut
+// short can be repeated.
+func (s *Store) Delete(ctx context.Context, name string) error {
+	defer s.queues.Delete(name)
+	return s.WithQueue(ctx, name, Existing, func(queue *Queue) error {
+		first := queue.Shards[0]
+		if _, err := first.settings(ctx, "condemn", versioned{revision: first.revision}); err != nil {
+			return err
+		}
+		for _, shard := range queue.Shards[1:] {
+			if _, err := shard.settings(ctx, "delete", versioned{}); err != nil {
+				return err
+			}
+		}
+		if err := s.rdb.HDel(ctx, s.registryKey(), name).Err(); err != nil {
+			return classify(err)
+		}
+		_, err := first.settings(ctx, "delete", versioned{})
+		return err
+	})
+}

@@ -22,6 +22,13 @@ var (
 	ErrUnavailable = errors.New("Redis is unavailable") //nolint:staticcheck // Redis is a name.
 )
 
+// FormatError refuses a queue that a later release has written.
+type FormatError struct{ Format string }
+
+func (e *FormatError) Error() string {
+	return fmt.Sprintf("the queue is stored in format %s, which is newer than this program: upgrade duestream", e.Format)
+}
+
 // passingFaults start the replies of a Redis that is up but cannot serve yet.
 var passingFaults = []string{
 	"LOADING", "BUSY ", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK ",
@@ -47,8 +54,7 @@ func classify(err error) error {
 	case strings.HasPrefix(text, "DUESTALE"), strings.Contains(text, "NOGROUP"), strings.HasPrefix(text, "UNBLOCKED"):
 		return ErrStale
 	case strings.HasPrefix(text, "DUEFORMAT "):
-		return fmt.Errorf("the queue is stored in format %s, which is newer than this program: upgrade duestream",
-			strings.TrimPrefix(text, "DUEFORMAT "))
+		return &FormatError{Format: strings.TrimPrefix(text, "DUEFORMAT ")}
 	case strings.Contains(text, "OOM command not allowed"):
 		return fmt.Errorf("%w: it has reached maxmemory: raise that, or let consumers drain the queues", ErrUnavailable)
 	case redis.IsAuthError(err):

@@ -3,9 +3,8 @@ package store
 import "context"
 
 var (
-	getScript   = newScript("get")
-	listScript  = newScript("list")
-	statsScript = newScript("stats")
+	getScript  = newScript("get")
+	listScript = newScript("list")
 )
 
 // Found is a message and where it stands.
@@ -13,12 +12,13 @@ type Found struct {
 	Message
 	State     string
 	Consumer  string // if it is running
+	Started   int64  // likewise
 	Successor string // the ID of its replacement, if it was replaced while running
 }
 
 // parseFound reads what the prelude's describe gives.
 func parseFound(parts []string) Found {
-	found := Found{State: parts[0], Consumer: parts[3], Successor: parts[4]}
+	found := Found{State: parts[0], Consumer: parts[3], Successor: parts[4], Started: parseScore(parts[5])}
 	found.decode([]byte(parts[1]), []byte(parts[2]))
 	return found
 }
@@ -43,26 +43,4 @@ func (s *Shard) List(ctx context.Context, state string, limit int, cursor string
 	}
 	next, _ = reply[0].(string)
 	return page, next, nil
-}
-
-// Counts are the messages in each state, and totals since the queue was made.
-type Counts struct {
-	Scheduled, Ready, Running, Dead, Outbox, Schedules int64
-
-	Sent, Handled, Failed, Died, Cancelled, Replaced, Reclaimed, Trimmed int64
-}
-
-// AddCounts adds the shard's counts to sum.
-func (s *Shard) AddCounts(ctx context.Context, sum *Counts) error {
-	reply, err := s.run(ctx, statsScript, s.revision).Int64Slice()
-	if err != nil {
-		return err
-	}
-	for i, count := range []*int64{
-		&sum.Scheduled, &sum.Ready, &sum.Running, &sum.Dead, &sum.Outbox, &sum.Schedules,
-		&sum.Sent, &sum.Handled, &sum.Failed, &sum.Died, &sum.Cancelled, &sum.Replaced, &sum.Reclaimed, &sum.Trimmed,
-	} {
-		*count += reply[i]
-	}
-	return nil
 }

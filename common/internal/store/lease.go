@@ -2,7 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 var (
@@ -27,4 +31,21 @@ func (s *Shard) Renew(ctx context.Context, consumer string, entries []string) ([
 // Leave removes a consumer from the group, if it holds nothing.
 func (s *Shard) Leave(ctx context.Context, consumer string) error {
 	return s.run(ctx, leaveScript, anyRevision, consumer).Err()
+}
+
+// Attend shows that a consumer which holds nothing is alive. Redis 7.0 takes no note of a read that
+// finds nothing new, but does of one that looks through the consumer's own entries.
+func (s *Shard) Attend(ctx context.Context, consumer string) error {
+	cmd := redis.NewCmd(ctx, "xreadgroup", "group", group, consumer, "count", 1, "streams", s.stream, "18446744073709551615-0")
+	cmd.SetFirstKeyPos(7)
+	if err := s.store.rdb.Process(ctx, cmd); !errors.Is(err, redis.Nil) {
+		return classify(err)
+	}
+	return nil
+}
+
+// Heartbeat is how often a consumer renews its leases, or attends: three times in the span that
+// presence in parts/consumers.lua gives.
+func (s *Settings) Heartbeat() time.Duration {
+	return time.Duration(min(s.Lease, 10_000)) * time.Millisecond / 3
 }

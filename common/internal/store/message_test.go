@@ -32,7 +32,7 @@ func FuzzDecodeSimpleAgreesWithEncodingJSON(f *testing.F) {
 func FuzzParseEntriesNeverPanics(f *testing.F) {
 	f.Add([]byte("*1\r\n*2\r\n$1\r\ns\r\n*1\r\n*2\r\n$3\r\n1-0\r\n*2\r\n$4\r\nbody\r\n$1\r\nx\r\n"))
 	f.Add([]byte("%1\r\n$1\r\ns\r\n*1\r\n*2\r\n$3\r\n1-0\r\n*4\r\n$4\r\n_due\r\n$28\r\n{\"nonce\":\"a\",\"foreign\":true}\r\n$4\r\nbody\r\n$3\r\n9:x\r\n"))
-	shard := New(nil, "due", nil).newShard("q", 0, anyRevision)
+	shard := New(nil, "due", 0, nil).newShard("q", 0, anyRevision)
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		entries, err := shard.parseEntries(append([]byte("*"), reply[min(1, len(reply)):]...))
 		if err == nil && slices.ContainsFunc(entries, func(entry Entry) bool { return entry.ID == "" }) {

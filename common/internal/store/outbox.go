@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	outboxScript = newScript("outbox")
-	inboxScript  = newScript("inbox")
+	outboxScript = durable(newScript("outbox"))
+	inboxScript  = durable(newScript("inbox"))
 )
 
 // Target is where a message in the outbox goes.

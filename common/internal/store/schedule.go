@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var schedulesScript = newScript("schedules")
+var schedulesScript = durable(newScript("schedules"))
 
 // Timing is when a schedule ticks: every so many milliseconds, or else by cron.
 type Timing struct {
@@ -82,7 +82,7 @@ func (s *Shard) DeleteSchedules(ctx context.Context, names []string) (deleted in
 
 // ListSchedules reads about a hundred schedules, in no order. The first and last cursors are "0".
 func (s *Shard) ListSchedules(ctx context.Context, cursor string) (page []Schedule, next string, err error) {
-	reply, err := s.schedules(ctx, "list", cursor).Slice()
+	reply, err := s.run(ctx, readOnly(schedulesScript), s.revision, "", "", "list", cursor).Slice()
 	if err != nil {
 		return nil, "", err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"embed"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 
@@ -21,10 +22,26 @@ type script struct {
 	source string
 	hash   string
 	keys   int // how many of the shard's it takes
+	// A durable script is confirmed only once the replicas have what it wrote. What the others write
+	// is worked out again after a failover.
+	durable bool
 }
 
-// newScript joins the prelude, the helpers in the folder of the script's name, and the script.
-func newScript(name string) *script { return joinLua("prelude/*", name+"/*", name) }
+func durable(s *script) *script {
+	s.durable = true
+	return s
+}
+
+// readOnly is for an action of a durable script that writes nothing.
+func readOnly(s *script) *script { return &script{source: s.source, hash: s.hash, keys: s.keys} }
+
+// newScript joins the prelude, any parts that only some scripts need, the helpers in the folder of
+// the script's name, and the script.
+func newScript(name string, parts ...string) *script {
+	return joinLua(slices.Concat([]string{"prelude/*"}, parts, []string{name + "/*", name})...)
+}
+
+const consumersPart = "parts/consumers"
 
 // newPlainScript is newScript for the path of a plain message, with fewer keys and only some parts
 // of the prelude.
@@ -61,23 +78,6 @@ func (s *Shard) command(script *script, revision string, more int) []any {
 // run calls a script on the shard. The command's error is classified.
 func (s *Shard) run(ctx context.Context, script *script, revision string, args ...any) *redis.Cmd {
 	return s.store.call(ctx, script, append(s.command(script, revision, len(args)), args...))
-}
-
-func (s *Store) call(ctx context.Context, script *script, words []any) *redis.Cmd {
-	cmd := s.eval(ctx, words)
-	if err := cmd.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-		words[0], words[1] = "eval", script.source
-		cmd = s.eval(ctx, words)
-	}
-	cmd.SetErr(classify(cmd.Err()))
-	return cmd
-}
-
-func (s *Store) eval(ctx context.Context, words []any) *redis.Cmd {
-	cmd := redis.NewCmd(ctx, words...)
-	cmd.SetFirstKeyPos(3)
-	_ = s.rdb.Process(ctx, cmd) // The error stays in cmd.
-	return cmd
 }
 
 // runOnce calls a script that is wrapped in the prelude's once, which keeps go-redis from doing
@@ -132,10 +132,10 @@ func elements[T int64 | string](part any) []T {
 	return values
 }
 
-func boxed(texts []string) []any {
-	args := make([]any, len(texts))
-	for i, text := range texts {
-		args[i] = text
+func boxed[T int64 | string](values []T) []any {
+	args := make([]any, len(values))
+	for i, value := range values {
+		args[i] = value
 	}
 	return args
 }

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	sendScript   = newScript("send")
-	appendScript = newPlainScript("append", "1")
+	sendScript   = durable(newScript("send"))
+	appendScript = durable(newPlainScript("append", "1"))
 )
 
 // Outgoing is a message to send. Its envelope has a due time if that is fixed.

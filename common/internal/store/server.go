@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,26 +15,34 @@ import (
 
 // Server is what Redis says of itself. A field is empty if it will not say.
 type Server struct {
+	Addr           string // of a cluster's node
 	Version        string
 	EvictionPolicy string
+	MaxMemory      string
+	AppendOnly     string // "0" or "1"
+	// Snapshots is set only by Masters: whether it has save points, if it will say.
+	Snapshots *bool
 }
 
 // ErrTooOld refuses a Redis that lacks what the scripts need.
 var ErrTooOld = errors.New("duestream needs Redis 7.0 or later, or Valkey")
 
-// Server asks Redis about itself. A refusal to answer, as by an ACL, is no error.
-func (s *Store) Server(ctx context.Context) (Server, error) {
-	info, err := s.rdb.Info(ctx).Result()
+// Server asks Redis, or any node of a cluster, about itself. A refusal to answer, as by an ACL, is no error.
+func (s *Store) Server(ctx context.Context) (Server, error) { return describeServer(ctx, s.rdb) }
+
+func describeServer(ctx context.Context, rdb redis.UniversalClient) (Server, error) {
+	info, err := rdb.Info(ctx).Result()
 	if err = classify(err); errors.Is(err, ErrUnavailable) || redis.IsAuthError(err) || ctx.Err() != nil {
 		return Server{}, errors.Join(err, ctx.Err())
 	}
 	var server Server
+	fields := map[string]*string{
+		"redis_version": &server.Version, "maxmemory_policy": &server.EvictionPolicy,
+		"maxmemory": &server.MaxMemory, "aof_enabled": &server.AppendOnly,
+	}
 	for line := range strings.Lines(info) {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
-		case "redis_version":
-			server.Version = value
-		case "maxmemory_policy":
-			server.EvictionPolicy = value
+		if name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); fields[name] != nil {
+			*fields[name] = value
 		}
 	}
 	major, _, _ := strings.Cut(server.Version, ".")
@@ -40,6 +50,41 @@ func (s *Store) Server(ctx context.Context) (Server, error) {
 		return server, fmt.Errorf("%w, and this is Redis %s", ErrTooOld, server.Version)
 	}
 	return server, nil
+}
+
+// Masters describes each server that holds data. With an error, it returns those that answered.
+func (s *Store) Masters(ctx context.Context) ([]Server, error) {
+	servers, err := fromEachMaster(ctx, s.rdb, func(rdb redis.UniversalClient, addr string) ([]Server, error) {
+		server, err := describeServer(ctx, rdb)
+		if err != nil {
+			return nil, err
+		}
+		if config, err := rdb.ConfigGet(ctx, "save").Result(); err == nil && len(config) > 0 {
+			server.Snapshots = new(config["save"] != "")
+		}
+		server.Addr = addr
+		return []Server{server}, nil
+	})
+	slices.SortFunc(servers, func(a, b Server) int { return strings.Compare(a.Addr, b.Addr) })
+	return servers, err
+}
+
+func fromEachMaster[T any](ctx context.Context, rdb redis.UniversalClient, read func(rdb redis.UniversalClient, addr string) ([]T, error)) ([]T, error) {
+	cluster, ok := rdb.(*redis.ClusterClient)
+	if !ok {
+		return read(rdb, "")
+	}
+	var mu sync.Mutex
+	var all []T
+	var failures error
+	err := cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+		found, err := read(node, node.Options().Addr)
+		mu.Lock()
+		defer mu.Unlock()
+		all, failures = append(all, found...), errors.Join(failures, err)
+		return nil
+	})
+	return all, errors.Join(classify(err), failures)
 }
 
 // Now is the time by Redis's clock, in milliseconds.
@@ -51,14 +96,7 @@ func (s *Store) Now(ctx context.Context) (int64, error) {
 // BlockingBudget says how many reads may block at once without starving the client's other calls
 // of connections, and for how long without meeting its read timeout.
 func (s *Store) BlockingBudget() (readers int, block time.Duration) {
-	var poolSize int
-	var readTimeout time.Duration
-	switch rdb := s.rdb.(type) {
-	case *redis.Client:
-		poolSize, readTimeout = rdb.Options().PoolSize, rdb.Options().ReadTimeout
-	case *redis.ClusterClient:
-		poolSize, readTimeout = rdb.Options().PoolSize, rdb.Options().ReadTimeout
-	}
+	poolSize, readTimeout := s.connections()
 	// Nothing interrupts a blocked read, so this is also how long an idle consumer takes to stop.
 	block = 500 * time.Millisecond
 	if readTimeout > 0 {
@@ -69,4 +107,14 @@ func (s *Store) BlockingBudget() (readers int, block time.Duration) {
 		return 0, 0
 	}
 	return min(poolSize/4, 4), block
+}
+
+func (s *Store) connections() (poolSize int, readTimeout time.Duration) {
+	switch rdb := s.rdb.(type) {
+	case *redis.Client:
+		return rdb.Options().PoolSize, rdb.Options().ReadTimeout
+	case *redis.ClusterClient:
+		return rdb.Options().PoolSize, rdb.Options().ReadTimeout
+	}
+	return 0, 0
 }

@@ -7,8 +7,8 @@ import (
 )
 
 var (
-	ackScript    = newPlainScript("ack", "[12]")
-	settleScript = newScript("settle")
+	ackScript    = durable(newPlainScript("ack", "[12]"))
+	settleScript = durable(newScript("settle"))
 )
 
 // Verdict is how an attempt ended.

@@ -27,7 +27,7 @@ func TestABatchOfAcksEndsOnlyWhatItsConsumerHolds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ctx := t.Context()
 		rdb.FlushAll(ctx)
-		shard := must(New(rdb, "due", slog.Default()).Open(ctx, "q", Create)).Shards[0]
+		shard := must(New(rdb, "due", 0, slog.Default()).Open(ctx, "q", Create)).Shards[0]
 		var fates []string
 		for _, fate := range rapid.SliceOfN(rapid.SampledFrom([]string{"own", "own", "running", "other", "deleted"}), 1, 5).Draw(t, "runs") {
 			fates = append(fates, slices.Repeat([]string{fate}, rapid.IntRange(1, 12).Draw(t, "length"))...)

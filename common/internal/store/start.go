@@ -10,7 +10,7 @@ import (
 
 var (
 	prepareScript    = joinLua("prelude/1_*", "prepare")
-	checkpointScript = joinLua("prelude/1_*", "checkpoint")
+	checkpointScript = durable(joinLua("prelude/1_*", "checkpoint"))
 	tokensScript     = newScript("tokens")
 )
 
@@ -67,7 +67,7 @@ func (e *Envelope) Expires(queueTTL int64) int64 {
 
 // Checkpoint returns a key's checkpoint, which is empty if it has none.
 func (s *Shard) Checkpoint(ctx context.Context, key string) (string, error) {
-	return s.runOnce(ctx, checkpointScript, key, "get")
+	return s.runOnce(ctx, readOnly(checkpointScript), key, "get")
 }
 
 // ClearCheckpoint removes a key's checkpoint, and returns it.

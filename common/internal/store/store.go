@@ -33,16 +33,17 @@ const plainKeys = 6
 
 // Store is one namespace of one Redis.
 type Store struct {
-	rdb       redis.UniversalClient
-	namespace string
-	callers   callerPool
-	hints     hintHub
-	queues    sync.Map // name → *Queue, as last opened
+	rdb          redis.UniversalClient
+	namespace    string
+	waitReplicas int
+	callers      callerPool
+	hints        hintHub
+	queues       sync.Map // name → *Queue, as last opened
 }
 
 // New returns the store of a namespace, without contacting Redis.
-func New(rdb redis.UniversalClient, namespace string, log *slog.Logger) *Store {
-	return &Store{rdb: rdb, namespace: namespace, hints: hintHub{rdb: rdb, log: log}}
+func New(rdb redis.UniversalClient, namespace string, waitReplicas int, log *slog.Logger) *Store {
+	return &Store{rdb: rdb, namespace: namespace, waitReplicas: waitReplicas, hints: hintHub{rdb: rdb, log: log}}
 }
 
 // Shard is one part of a queue, as of one revision of the queue's settings.

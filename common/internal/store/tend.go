@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-var tendScript = newScript("tend")
+var tendScript = newScript("tend", consumersPart)
 
 // Visit is what a reaper's visit to a shard did.
 type Visit struct {

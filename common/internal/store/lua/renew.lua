@@ -3,11 +3,19 @@
 -- ARGV:   '', consumer, then entry ids in ascending order.
 -- Result: the ids of the entries that the consumer no longer holds.
 
+-- The note is swept once the renewals stop.
+local function note_start(entry, idle)
+  local field = 'started:' .. entry
+  call('HSETNX', META, field, string.format('%d', now - idle))
+  call('ZADD', SWEEP, string.format('%d', now + math.min(settings.lease, 60000)), field)
+end
+
 return transition(function()
   allow_at_maxmemory()
   local held, kept, lost = held_by(ARGV[2], ARGV, 3, #ARGV), {}, {}
   for i = 3, #ARGV do
     table.insert(held[ARGV[i]] and kept or lost, ARGV[i])
+    if held[ARGV[i]] then note_start(ARGV[i], held[ARGV[i]]) end
   end
   if #kept > 0 then
     local expected = #kept

@@ -91,10 +91,20 @@ end
 
 -- On shard 0: stops all sends while the queue is empty.
 function actions.lock()
+  if revision == given_revision and occupied() then return 'occupied' end
+  return actions.condemn()
+end
+
+-- On shard 0: keeps other clients from opening the queue, and so from mending it, while it is deleted.
+function actions.condemn()
   if revision ~= given_revision then return 'changed' end
-  if occupied() then return 'occupied' end
   write(next_revision(), stored_settings)
   call('HSET', META, 'locked_until', now + LOCK_TIME)
+end
+
+-- On any shard: deletes it with all that it holds.
+function actions.delete()
+  call('UNLINK', unpack(KEYS))
 end
 
 -- On another shard: creates it, or brings its copy up to date.

@@ -1,14 +1,29 @@
--- Counts the shard's messages by state.
+-- Takes a snapshot of the shard.
 --
 -- ARGV:   revision.
--- Result: {scheduled, ready, running, dead, outbox, schedules, then the totals that TOTALS names}.
+-- Result: JSON, as Go's Snapshot reads it.
 
 local TOTALS = {'sent', 'handled', 'failed', 'died', 'cancelled', 'replaced', 'reclaimed', 'trimmed'}
 
+local function age(time)
+  return math.max(now - (time or now), 0)
+end
+
 return transition(function()
-  local running = pending()
-  -- Trimming by another client can leave more entries pending than the stream has.
-  local stats = {members(TIMERS), math.max(call('XLEN', STREAM) - running, 0), running, members(DEAD), members(OUTBOX), members(TICKS)}
-  for _, total in ipairs(call('HMGET', META, unpack(TOTALS))) do stats[#stats + 1] = tonumber(total) or 0 end
-  return stats
+  local running, last_running = pending()
+  local head = call('XRANGE', STREAM, '(' .. last_running, '+', 'COUNT', 1)[1]
+  local notes = call('HMGET', META, 'tended', 'older_mark', 'mark')
+  local mark = notes[2] or notes[3]
+  local snapshot = {
+    now = now, scheduled = members(TIMERS), running = running, dead = members(DEAD), outbox = members(OUTBOX), schedules = members(TICKS),
+    -- Trimming by another client can leave more entries pending than the stream has.
+    ready = math.max(call('XLEN', STREAM) - running, 0),
+    oldest_ready = age(head and tonumber(head[1]:match('^%d+'))), overdue = age(first_score(TIMERS)),
+    tended = tonumber(notes[1]), mark = mark and cjson.decode(mark) or nil, consumers = 0, totals = {},
+  }
+  for i, total in ipairs(call('HMGET', META, unpack(TOTALS))) do snapshot.totals[TOTALS[i]] = tonumber(total) or 0 end
+  for _, consumer in ipairs(consumers()) do
+    if consumer.alive then snapshot.consumers = snapshot.consumers + 1 end
+  end
+  return cjson.encode(snapshot)
 end)

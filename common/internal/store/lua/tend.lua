@@ -4,9 +4,23 @@
 -- Result: {microseconds until the next visit, messages reclaimed, entries found deleted, 1 if
 --         the outbox has messages to forward, the time, the cron schedules that are due}.
 
+local MARK_INTERVAL = 5000
+
+-- Keeps the totals as they were at two recent times, from which anyone can work out rates.
+local function mark_totals()
+  local totals = call('HMGET', META, 'sent', 'handled', 'failed', 'died', 'mark')
+  local last = totals[5]
+  if last and now - cjson.decode(last).at < MARK_INTERVAL then return end
+  local mark = string.format('{"at":%d,"sent":%s,"handled":%s,"failed":%s,"died":%s}', now,
+    totals[1] or '0', totals[2] or '0', totals[3] or '0', totals[4] or '0')
+  call('HSET', META, 'mark', mark, 'older_mark', last or mark)
+end
+
 -- Does the chores that need no millisecond precision, and returns when they are next due.
 local function upkeep()
-  local interval = math.min(1000, math.floor(settings.lease / 4))
+  -- With nothing in the stream, no lease can run out for a whole one.
+  local resting = call('XLEN', STREAM) == 0
+  local interval = math.floor(resting and math.min(3000, settings.lease / 3) or math.min(1000, settings.lease / 4))
   local state = call('HMGET', META, 'tended', 'reclaim_after', 'behind')
   local gap = now - (tonumber(state[1]) or 0)
   if gap >= 0 and gap < interval and not state[3] then return now - gap + interval end
@@ -22,6 +36,7 @@ local function upkeep()
   behind = sweep_dead_letters() or behind
   behind = audit() or behind
   remove_idle_consumers()
+  mark_totals()
 
   if behind then call('HSET', META, 'behind', 1) else call('HDEL', META, 'behind') end
   return behind and now or now + interval

@@ -96,16 +96,23 @@ local function find(id)
   if message and message.env.id == id then return message end
 end
 
--- The consumer that holds a message, if it is running.
+-- The consumer that holds a message, if it is running, and how long ago it read or renewed it.
 local function holder(message)
   local held = message.entry and call('XPENDING', STREAM, GROUP, message.entry, message.entry, 1)[1]
-  return held and held[2]
+  if held then return held[2], held[3] end
 end
 
+-- Renewing a lease resets the entry's idle time, so the first renewal notes when it was read.
+local function started_at(entry, idle)
+  return tonumber((call('HGET', META, 'started:' .. entry))) or now - idle
+end
+
+-- A message's state and, if it is running, what holder says of it.
 local function state_of(message)
   if message.home == DEAD then return 'dead' end
   if message.home ~= STREAM then return 'scheduled' end
-  return holder(message) and 'running' or 'ready'
+  local consumer, idle = holder(message)
+  return consumer and 'running' or 'ready', consumer, idle
 end
 
 -- The message that will take over the key when this one's attempt ends.
@@ -129,8 +136,10 @@ local function find_by_reference(key, id)
   return find(id)
 end
 
--- A message as Go reads it: state, envelope, body, holder and successor's id.
+-- A message as Go reads it: state, envelope, body, holder, successor's id and the attempt's start.
 local function describe(message)
+  local state, consumer, idle = state_of(message)
   local successor = message.entry and successor_of(message.env)
-  return {state_of(message), cjson.encode(message.env), message.body, holder(message) or '', successor and successor.env.id or ''}
+  local started = consumer and string.format('%d', started_at(message.entry, idle))
+  return {state, cjson.encode(message.env), message.body, consumer or '', successor and successor.env.id or '', started or ''}
 end

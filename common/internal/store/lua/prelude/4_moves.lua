@@ -18,7 +18,7 @@ end
 local function vacate(message, new_home)
   if message.entry then
     call('XACK', STREAM, GROUP, message.entry)
-    call('XDEL', STREAM, message.entry)
+    count('vacated', call('XDEL', STREAM, message.entry))
   elseif message.home and message.home ~= new_home then
     call('ZREM', message.home, message.env.id)
   end

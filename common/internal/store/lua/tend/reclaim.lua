@@ -1,5 +1,3 @@
-local RECLAIMER = 'reaper'
-
 -- The first lost lease is likely no fault of the message. Later ones back off, which parts a
 -- message that crashes its consumer from its neighbours.
 local function recover(message)
@@ -28,12 +26,10 @@ local function reclaim()
   return cursor ~= '0-0'
 end
 
--- A live consumer that is removed comes back with its next delivery.
+-- A live consumer that is removed comes back when it is next heard from.
 local function remove_idle_consumers()
-  for _, fields in ipairs(call('XINFO', 'CONSUMERS', STREAM, GROUP)) do
-    local consumer = {}
-    for i = 1, #fields, 2 do consumer[fields[i]] = fields[i + 1] end
-    if consumer.pending == 0 and (consumer.name == RECLAIMER or (consumer.idle or 0) > 3 * settings.lease) then
+  for _, consumer in ipairs(consumers()) do
+    if consumer.pending == 0 and (consumer.name == RECLAIMER or consumer.idle > 3 * presence()) then
       call('XGROUP', 'DELCONSUMER', STREAM, GROUP, consumer.name)
     end
   end

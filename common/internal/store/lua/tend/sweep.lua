@@ -21,7 +21,7 @@ local function sweep_records()
     if member:find('^reply:') then
       sweep_reply(member)
     else
-      call('HDEL', INDEX, member)
+      call('HDEL', member:find('^started:') and META or INDEX, member)
       call('ZREM', SWEEP, member)
     end
   end

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"regexp"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var checkScript = newScript("check", consumersPart)
+
+// checkParts are in the order in which mending one can leave work for the next.
+var checkParts = []string{"balance", "stream", "messages", "timers", "dead", "outbox", "ticks", "schedules", "index"}
+
+// Damage counts what is wrong with stored data.
+type Damage struct {
+	Trimmed    int64 // entries that another client deleted
+	StreamLost bool  // the stream was deleted, with an unknown number
+	Orphaned   int64 // references to what is gone
+	Stranded   int64 // messages and schedules that would never run
+	Damaged    int64 // records that cannot be read
+}
+
+// Check adds what is wrong with the shard to damage, and mends it if asked.
+func (s *Shard) Check(ctx context.Context, repair bool, damage *Damage) error {
+	mode := ""
+	if repair {
+		mode = "repair"
+	}
+	for _, part := range checkParts {
+		for cursor, more := "", true; more; more = cursor != "" {
+			reply, err := s.run(ctx, checkScript, s.revision, mode, part, cursor).Slice()
+			if err != nil {
+				return err
+			}
+			cursor, _ = reply[0].(string)
+			n := elements[int64](reply)
+			damage.Trimmed += max(n[0], 0)
+			damage.StreamLost = damage.StreamLost || n[0] < 0
+			damage.Orphaned += n[1]
+			damage.Stranded += n[2]
+			damage.Damaged += n[3]
+		}
+	}
+	return nil
+}
+
+// Stream is a key that is named like a shard's stream.
+type Stream struct {
+	Key, Queue string
+	Shard      int
+	Length     int64
+}
+
+var streamForm = regexp.MustCompile(`^[^{]*:\{([^:]+):(\d{1,9})\}:stream$`)
+
+// Streams finds the namespace's streams by SCAN, whether or not their queues are listed.
+func (s *Store) Streams(ctx context.Context) ([]Stream, error) {
+	return fromEachMaster(ctx, s.rdb, func(rdb redis.UniversalClient, _ string) ([]Stream, error) {
+		var streams []Stream
+		seen := map[string]bool{}
+		keys := rdb.ScanType(ctx, 0, s.namespace+":{*}:stream", MaxBatch, "stream").Iterator()
+		for keys.Next(ctx) {
+			parts := streamForm.FindStringSubmatch(keys.Val())
+			if parts == nil || seen[parts[0]] {
+				continue
+			}
+			length, err := s.rdb.XLen(ctx, parts[0]).Result()
+			if err != nil {
+				return streams, classify(err)
+			}
+			shard, _ := strconv.Atoi(parts[2])
+			seen[parts[0]], streams = true, append(streams, Stream{Key: parts[0], Queue: parts[1], Shard: shard, Length: length})
+		}
+		return streams, classify(keys.Err())
+	})
+}

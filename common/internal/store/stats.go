@@ -1,0 +1,60 @@
+package store
+
+import "context"
+
+var (
+	statsScript     = newScript("stats", consumersPart)
+	consumersScript = newScript("consumers", consumersPart)
+	timelineScript  = joinLua("prelude/1_*", "timeline")
+)
+
+// Snapshot is a shard at one instant. Times and ages are in milliseconds.
+type Snapshot struct {
+	Now int64
+
+	Scheduled, Ready, Running, Dead, Outbox, Schedules int64
+
+	OldestReady int64 `json:"oldest_ready"`
+	Overdue     int64
+	Tended      int64 // 0 if no reaper has been yet
+	Consumers   int   // that are alive
+
+	Totals Totals
+	// Mark has some of the totals as a reaper saw them a few seconds ago. At is 0 if none has.
+	Mark struct {
+		At int64
+		Totals
+	}
+}
+
+// Totals count what has happened since the queue was made.
+type Totals struct{ Sent, Handled, Died, Cancelled, Replaced, Failed, Reclaimed, Trimmed int64 }
+
+// Snapshot counts the shard's messages.
+func (s *Shard) Snapshot(ctx context.Context) (Snapshot, error) {
+	return parseJSON[Snapshot](s.run(ctx, statsScript, s.revision).Text())
+}
+
+// Consumer is a member of a shard's group. Times are in milliseconds.
+type Consumer struct {
+	Name    string
+	Alive   bool
+	Idle    int64
+	Pending int64
+	Started int64 // of the attempt that it has held longest, or 0
+}
+
+// Consumers lists those that are alive or hold something.
+func (s *Shard) Consumers(ctx context.Context) ([]Consumer, error) {
+	lines, err := s.run(ctx, consumersScript, s.revision).StringSlice()
+	consumers := make([]Consumer, len(lines))
+	for i := 0; err == nil && i < len(lines); i++ {
+		consumers[i], err = parseJSON[Consumer](lines[i], nil)
+	}
+	return consumers, err
+}
+
+// DueBy counts the scheduled messages that are due by each time, and last all that have a due time.
+func (s *Shard) DueBy(ctx context.Context, times []int64) ([]int64, error) {
+	return s.run(ctx, timelineScript, s.revision, boxed(times)...).Int64Slice()
+}

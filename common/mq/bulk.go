@@ -1,0 +1,98 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// RedriveResult counts what became of the dead letters that were chosen.
+type RedriveResult struct {
+	Redriven int
+	// KeyLive stay dead because a live message has their key, and Full because the queue is full.
+	KeyLive, Full int
+}
+
+// Redrive makes dead letters ready again, with the same IDs and all their attempts before them.
+// It leaves those that die after it starts. With an error, the result says how far it got.
+func (i *Inspector) Redrive(ctx context.Context, filter Filter) (RedriveResult, error) {
+	if filter.State = cmp.Or(filter.State, Dead); filter.State != Dead {
+		return RedriveResult{}, errorf(ErrInvalid, "only dead letters can be redriven, not %s messages", filter.State)
+	}
+	outcomes, err := i.changeChosen(ctx, filter, store.Redriven, func(shard *store.Shard, ids []string) ([]string, error) {
+		return shard.Redrive(ctx, ids)
+	})
+	return RedriveResult{Redriven: outcomes[store.Redriven], KeyLive: outcomes[store.KeyLive], Full: outcomes[store.Full]}, err
+}
+
+// PurgeResult counts the messages that were removed.
+type PurgeResult struct{ Purged int }
+
+// Purge removes messages for good; a live one goes as by [Client.Cancel]. It leaves those that are
+// sent or die after it starts, and any that leaves the state before its turn. With an error, the
+// result says how far it got.
+func (i *Inspector) Purge(ctx context.Context, filter Filter) (PurgeResult, error) {
+	filter.State = cmp.Or(filter.State, Dead)
+	outcomes, err := i.changeChosen(ctx, filter, store.Purged, func(shard *store.Shard, ids []string) ([]string, error) {
+		return shard.Purge(ctx, string(filter.State), ids)
+	})
+	return PurgeResult{Purged: outcomes[store.Purged]}, err
+}
+
+// A bulkChange returns an outcome for each ID that it got to.
+type bulkChange func(shard *store.Shard, ids []string) ([]string, error)
+
+// changeChosen applies a change page by page, and counts its outcomes. Progress is told of one.
+func (i *Inspector) changeChosen(ctx context.Context, filter Filter, success string, change bulkChange) (map[string]int, error) {
+	if (filter.ID != "") == filter.All {
+		return nil, errorf(ErrInvalid, "choose the messages by exactly one of an ID and all")
+	}
+	start, err := i.client.store.Now(ctx)
+	outcomes := map[string]int{}
+	filter.Limit = store.MaxBatch
+	for more := err == nil; more; more = err == nil && filter.Cursor != "" {
+		var page Page
+		if page, err = i.listUnfiltered(ctx, filter); err != nil {
+			break
+		}
+		var ids []string
+		for n := range page.Messages {
+			switch info := &page.Messages[n]; {
+			case filter.All && cmp.Or(info.DiedAt, info.SentAt).UnixMilli() > start:
+				// All that follow came later too, and may come faster than they are read.
+				if filter.State != Scheduled && page.Next != "" {
+					page.Next = endOfShard(info.ID, filter.State)
+				}
+			case filter.matches(info):
+				ids = append(ids, info.ID)
+			}
+		}
+		err = i.changePage(ctx, filter.Queue, ids, change, outcomes)
+		if filter.Cursor = page.Next; filter.Progress != nil {
+			filter.Progress(outcomes[success])
+		}
+	}
+	return outcomes, err
+}
+
+// endOfShard is the cursor that follows the shard of a message.
+func endOfShard(id string, state State) string {
+	shard, _, _ := store.ParseID(id)
+	return formatCursor(shard+1, string(state), "")
+}
+
+// changePage relies on a page being from one shard.
+func (i *Inspector) changePage(ctx context.Context, queue string, ids []string, change bulkChange, outcomes map[string]int) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	return i.client.withShard(ctx, Ref{Queue: queue, ID: ids[0]}, func(_ *store.Queue, shard *store.Shard) error {
+		done, err := change(shard, ids)
+		ids = ids[len(done):]
+		for _, outcome := range done {
+			outcomes[outcome]++
+		}
+		return err
+	})
+}

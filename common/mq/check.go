@@ -1,0 +1,255 @@
+package mq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// CheckConfig says what [Inspector.Check] looks at. The zero value is everything, and mends nothing.
+type CheckConfig struct {
+	// Queues are the only ones to check.
+	Queues []string
+	// Repair mends what can be mended without losing a message. One that it revives may have run before.
+	Repair bool
+}
+
+// Finding is something that is wrong with the stored data or the set-up.
+type Finding struct {
+	// Code is one of: eviction, no_persistence, unknown_setup, unreachable, newer_format, trimmed,
+	// orphaned, stranded, damaged, no_reaper, no_consumer, overdue. Later releases may add more.
+	Code string
+	// Queue is empty if it is about Redis.
+	Queue string
+	// Fault is false for a mere warning.
+	Fault bool
+	// Problem says what is wrong, and Remedy what to do.
+	Problem, Remedy string
+	// Count is how many messages or records it concerns, if that is known.
+	Count                int64
+	Repairable, Repaired bool
+}
+
+// Check audits Redis's set-up, every stored record, and whether reapers and consumers are running.
+// It works in short steps, and is safe on queues in use. The error is for a check that could not be made.
+func (i *Inspector) Check(ctx context.Context, cfg CheckConfig) ([]Finding, error) {
+	servers, err := i.client.store.Masters(ctx)
+	if len(servers) == 0 {
+		return nil, err
+	}
+	var findings []Finding
+	for _, server := range servers {
+		findings = append(findings, checkServer(server)...)
+	}
+	if err != nil {
+		findings = append(findings, unreachable("", err))
+	}
+
+	names := cfg.Queues
+	if len(names) == 0 {
+		if names, err = i.client.queueNames(ctx); err != nil {
+			return findings, err
+		}
+	}
+	shards := map[string]int{} // of the queues that could be read
+	for _, name := range names {
+		found, err := i.checkData(ctx, name, cfg.Repair, shards)
+		if err != nil && (len(cfg.Queues) > 0 || !errors.Is(err, ErrNotFound)) {
+			return findings, err
+		}
+		findings = append(findings, found...)
+	}
+	strays, err := i.checkStreams(ctx, cfg, shards)
+	if findings = append(findings, strays...); err != nil {
+		return findings, err
+	}
+	idle, err := i.checkProcesses(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return shards[name] == 0 }))
+	return append(findings, idle...), err
+}
+
+func unreachable(queue string, err error) Finding {
+	return Finding{Code: "unreachable", Queue: queue, Fault: true, Problem: err.Error(), Remedy: "bring the node back, or promote its replica"}
+}
+
+func checkServer(server store.Server) []Finding {
+	name := strings.TrimSpace("Redis " + server.Addr)
+	if server.EvictionPolicy == "" {
+		return []Finding{{
+			Code: "unknown_setup", Problem: name + " does not say whether it saves or evicts its data",
+			Remedy: "check as a user that may run INFO and CONFIG GET",
+		}}
+	}
+	var findings []Finding
+	// No key of ours has a TTL, so the volatile policies leave them alone.
+	if strings.HasPrefix(server.EvictionPolicy, "allkeys") {
+		findings = append(findings, Finding{
+			Code: "eviction", Fault: true, Problem: fmt.Sprintf("%s may evict whole queues when it is full: its maxmemory-policy is %s", name, server.EvictionPolicy),
+			Remedy: "set maxmemory-policy noeviction",
+		})
+	}
+	if server.AppendOnly == "0" {
+		finding := Finding{
+			Code: "no_persistence", Problem: name + " has no append-only file, so a crash loses all since its last snapshot",
+			Remedy: "set appendonly yes",
+		}
+		if server.Snapshots != nil && !*server.Snapshots {
+			finding.Fault, finding.Problem = true, name+" saves nothing to disk, so a restart loses every message"
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+// checkData audits one queue's records and, if it can read them all, notes how many shards it has.
+func (i *Inspector) checkData(ctx context.Context, name string, repair bool, shards map[string]int) ([]Finding, error) {
+	var damage store.Damage
+	// Opening makes any key that is missing, which the audit needs.
+	_, err := i.client.QueueConfig(ctx, name)
+	if err == nil {
+		checked := 0
+		err = i.client.withQueue(ctx, name, func(queue *store.Queue) error {
+			for ; checked < len(queue.Shards); checked++ {
+				if err := queue.Shards[checked].Check(ctx, repair, &damage); err != nil {
+					return err
+				}
+			}
+			shards[name] = len(queue.Shards)
+			return nil
+		})
+	}
+	findings := describeDamage(name, damage, repair)
+	if newer, ok := errors.AsType[*store.FormatError](err); ok {
+		return append(findings, Finding{
+			Code: "newer_format", Queue: name, Fault: true, Problem: "it is stored in format " + newer.Format + ", which is newer than this program",
+			Remedy: "upgrade every duestream program that uses this Redis",
+		}), nil
+	}
+	if errors.Is(err, ErrUnavailable) {
+		return append(findings, unreachable(name, err)), nil
+	}
+	return findings, err
+}
+
+func describeDamage(queue string, damage store.Damage, repaired bool) []Finding {
+	const stopTrimming = "find the client that runs XTRIM, XDEL, DEL or XADD with MAXLEN, and send the messages again: a repair only writes them off"
+	var findings []Finding
+	add := func(code string, count int64, problem, remedy string) {
+		repairable := code != "damaged"
+		findings = append(findings, Finding{
+			Code: code, Queue: queue, Fault: true, Count: count, Problem: problem, Remedy: remedy,
+			Repairable: repairable, Repaired: repairable && repaired,
+		})
+	}
+	if damage.StreamLost {
+		add("trimmed", 0, "its stream was deleted or evicted, with any messages that were ready or running", stopTrimming)
+	}
+	if n := damage.Trimmed; n > 0 {
+		add("trimmed", n, fmt.Sprintf("messages that another client deleted from its stream: %d", n), stopTrimming)
+	}
+	if n := damage.Orphaned; n > 0 {
+		add("orphaned", n, fmt.Sprintf("IDs, keys and timers whose messages are gone: %d", n), "a repair removes them")
+	}
+	if n := damage.Stranded; n > 0 {
+		add("stranded", n, fmt.Sprintf("messages or schedules that nothing will ever run: %d", n),
+			"a repair puts them back in line; find the client that runs XACK, XGROUP or ZREM on the queue's keys")
+	}
+	if n := damage.Damaged; n > 0 {
+		add("damaged", n, fmt.Sprintf("records that cannot be read: %d", n),
+			"look at the shards' messages hashes with HSCAN, and correct the records or HDEL them")
+	}
+	return findings
+}
+
+// checkStreams looks for streams that nothing reads.
+func (i *Inspector) checkStreams(ctx context.Context, cfg CheckConfig, shards map[string]int) ([]Finding, error) {
+	streams, err := i.client.store.Streams(ctx)
+	if err != nil && !errors.Is(err, ErrUnavailable) { // A node that is down has its finding already.
+		return nil, err
+	}
+	// A new queue is listed before anything is sent to it, so a list that is read after the scan has it.
+	listed, err := i.client.store.QueueNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var findings []Finding
+	for _, stream := range streams {
+		finding := Finding{Code: "stranded", Queue: stream.Queue, Fault: true, Count: stream.Length}
+		switch name := stream.Queue; {
+		case len(cfg.Queues) > 0 && !slices.Contains(cfg.Queues, name):
+			continue
+		case checkQueueName(name) != nil || shards[name] > 0 && stream.Shard >= shards[name] && stream.Length > 0:
+			finding.Problem = fmt.Sprintf("entries in the stream %s, which is no queue's shard: %d", stream.Key, stream.Length)
+			finding.Remedy = "send them again to a shard that exists, mend their sender, and DEL the stream"
+		case stream.Shard == 0 && !slices.Contains(listed, name):
+			finding.Problem, finding.Remedy = "it is not in the list of queues, so no reaper tends it", "a repair lists it"
+			if finding.Repairable = true; cfg.Repair {
+				_, err := i.client.QueueConfig(ctx, name)
+				finding.Repaired = err == nil
+			}
+		default:
+			continue
+		}
+		findings = append(findings, finding)
+	}
+	return findings, nil
+}
+
+// processPatience is more than a heartbeat: a queue may be new, or Redis just back from a failover.
+const processPatience = 4 * time.Second
+
+// checkProcesses looks again for a while before it says that a reaper or a consumer is missing.
+func (i *Inspector) checkProcesses(ctx context.Context, queues []string) ([]Finding, error) {
+	var settled []Finding
+	for deadline := time.Now().Add(processPatience); len(queues) > 0; {
+		stats, err := i.Stats(ctx, queues...)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return settled, err
+		}
+		queues = nil
+		for n := range stats {
+			findings := missingProcesses(&stats[n])
+			if time.Now().Before(deadline) && slices.ContainsFunc(findings, func(f Finding) bool { return f.Fault }) {
+				queues = append(queues, stats[n].Queue)
+			} else {
+				settled = append(settled, findings...)
+			}
+		}
+		if len(queues) > 0 {
+			_ = retry.Sleep(ctx, processPatience/20) // The next Stats sees that ctx has ended.
+		}
+	}
+	return settled, nil
+}
+
+func missingProcesses(stats *QueueStats) []Finding {
+	var findings []Finding
+	if !stats.ReaperAlive {
+		problem := "no reaper has ever tended it"
+		if !stats.TendedAt.IsZero() {
+			problem = fmt.Sprintf("no reaper has tended it for %v", stats.At.Sub(stats.TendedAt).Round(time.Second))
+		}
+		findings = append(findings, Finding{
+			Code: "no_reaper", Queue: stats.Queue, Fault: true, Problem: problem + ", so nothing comes due or is taken back",
+			Remedy: "start one with reaper run, on this Redis and namespace",
+		})
+	} else if stats.Overdue > time.Minute {
+		findings = append(findings, Finding{
+			Code: "overdue", Queue: stats.Queue, Problem: fmt.Sprintf("a scheduled message has been due for %v", stats.Overdue.Round(time.Second)),
+			Remedy: "unless a large backlog is coming due, read the reaper's log",
+		})
+	}
+	if waiting := stats.Ready + stats.Running; stats.Consumers == 0 && !stats.Config.Paused && waiting+stats.Scheduled > 0 {
+		findings = append(findings, Finding{
+			Code: "no_consumer", Queue: stats.Queue, Fault: waiting > 0, Count: waiting,
+			Problem: fmt.Sprintf("no consumer is alive, with %d messages due and %d scheduled", waiting, stats.Scheduled),
+			Remedy:  "start one with consumer run, or pause the queue if it is meant only to collect",
+		})
+	}
+	return findings
+}

@@ -1,0 +1,139 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Filter chooses messages of one queue.
+type Filter struct {
+	Queue string
+	// State is required by List. For Redrive and Purge the default is [Dead].
+	State State
+	// Redrive and Purge need exactly one of ID and All, so that a forgotten ID cannot mean every message.
+	ID  string
+	All bool
+
+	// Each of these that is set narrows the choice. Error is part of the last error, or of the reason
+	// of death, in any case of letters. Consumer is the one that holds a running message.
+	KeyPrefix, Kind, Error, Consumer string
+
+	// Limit is the most messages that are looked at for one page. The default is 100.
+	Limit int
+	// Cursor is the Next of the page before, or empty for the first.
+	Cursor string
+	// Progress, if set, is told now and then how many messages Redrive or Purge has changed.
+	Progress func(changed int)
+}
+
+func (f *Filter) matches(info *Info) bool {
+	return strings.HasPrefix(info.Key, f.KeyPrefix) &&
+		(f.Kind == "" || info.Kind == f.Kind) &&
+		(f.Consumer == "" || info.Consumer == f.Consumer) &&
+		(f.Error == "" || strings.Contains(strings.ToLower(info.LastError+"\n"+string(info.Reason)), strings.ToLower(f.Error)))
+}
+
+// Page is a part of a listing. It may be short, or even empty, before the end.
+type Page struct {
+	Messages []Info
+	// Next is the cursor of the following page, or empty at the end.
+	Next string
+}
+
+// List reads a page of the messages in one state: shard by shard, and within a shard in the order in
+// which they are due, became ready or died. A message that stays put throughout is listed once.
+func (i *Inspector) List(ctx context.Context, filter Filter) (Page, error) {
+	page, err := i.listUnfiltered(ctx, filter)
+	page.Messages = slices.DeleteFunc(page.Messages, func(info Info) bool { return !filter.matches(&info) })
+	return page, err
+}
+
+func (i *Inspector) listUnfiltered(ctx context.Context, filter Filter) (Page, error) {
+	if !slices.Contains([]State{Scheduled, Ready, Running, Dead}, filter.State) {
+		return Page{}, errorf(ErrInvalid, "the state is %q, and must be scheduled, ready, running or dead", filter.State)
+	}
+	if filter.Limit < 0 {
+		return Page{}, errorf(ErrInvalid, "the limit is negative (%d)", filter.Limit)
+	}
+	if filter.ID != "" {
+		return i.listOne(ctx, filter)
+	}
+	var page Page
+	var err error
+	page.Next, err = i.turnPage(ctx, filter, string(filter.State), func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
+		found, next, err := shard.List(ctx, string(filter.State), cmp.Or(filter.Limit, 100), position)
+		for n := range found {
+			page.Messages = append(page.Messages, newInfo(queue, &found[n]))
+		}
+		return next, len(found), err
+	})
+	return page, err
+}
+
+// A pageReader reads from a position in a shard, "" at first. It returns the next, "" at the shard's
+// end, and how much it read.
+type pageReader func(queue *store.Queue, shard *store.Shard, position string) (next string, count int, err error)
+
+// turnPage reads from the filter's cursor, passing over shards that have nothing, and returns the next.
+func (i *Inspector) turnPage(ctx context.Context, filter Filter, listing string, read pageReader) (cursor string, err error) {
+	index, position, err := parseCursor(filter.Cursor, listing)
+	if err != nil {
+		return "", err
+	}
+	err = i.client.withQueue(ctx, filter.Queue, func(queue *store.Queue) error {
+		for count := 0; index < len(queue.Shards); index++ {
+			if count > 0 {
+				cursor = formatCursor(index, listing, "")
+				return nil
+			}
+			var next string
+			if next, count, err = read(queue, queue.Shards[index], position); err != nil {
+				return err
+			}
+			if position = ""; next != "" {
+				cursor = formatCursor(index, listing, next)
+				return nil
+			}
+		}
+		return nil
+	})
+	return cursor, err
+}
+
+func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
+	ref := Ref{Queue: filter.Queue, ID: filter.ID}
+	info, err := i.client.Get(ctx, ref)
+	if err != nil {
+		return Page{}, err
+	}
+	if info.State != filter.State {
+		return Page{}, errorf(ErrWrongState, "the message with %s in queue %q is %s, not %s", ref.describe(), ref.Queue, info.State, filter.State)
+	}
+	return Page{Messages: []Info{info}}, nil
+}
+
+var cursorForm = regexp.MustCompile(`^(\d{1,3}) (\w+) (|\d+|\d+-\d+|[\w.+]+ .*)$`)
+
+func formatCursor(shard int, listing, position string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(shard) + " " + listing + " " + position))
+}
+
+func parseCursor(cursor, listing string) (shard int, position string, err error) {
+	if cursor == "" {
+		return 0, "", nil
+	}
+	text, _ := base64.RawURLEncoding.DecodeString(cursor)
+	parts := cursorForm.FindStringSubmatch(string(text))
+	if parts == nil || parts[2] != listing {
+		return 0, "", errorf(ErrInvalid, "the cursor is not from this listing (%s)", listing)
+	}
+	shard, err = strconv.Atoi(parts[1])
+	return shard, parts[3], err
+}

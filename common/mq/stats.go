@@ -1,0 +1,155 @@
+package mq
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// reaperSilence is twice the longest that a reaper leaves a shard alone.
+const reaperSilence = 6 * time.Second
+
+// QueueStats is a snapshot of one queue, summed over its shards.
+type QueueStats struct {
+	Queue string
+	// At is when it was taken, by Redis's clock.
+	At time.Time
+
+	Scheduled, Ready, Running, Dead int64
+	// Outbox counts the follow-ups and dead letters that wait for a reaper to forward them.
+	Outbox    int64
+	Schedules int64
+
+	// OldestReady is how long the first ready message has waited for a consumer.
+	OldestReady time.Duration
+	// Overdue is how long the first scheduled message has been due. A reaper keeps it near zero.
+	Overdue time.Duration
+	// Consumers counts those heard from within a lease, or within 10 seconds if that is less.
+	Consumers int
+	// ReaperAlive says whether every shard has been tended lately, and TendedAt when the one that has
+	// waited longest was. It is zero if one has never been.
+	ReaperAlive bool
+	TendedAt    time.Time
+
+	Totals Totals
+	Rates  Rates
+	Config QueueConfig
+	// ShardsDown counts the shards that did not answer, and are left out of all the rest.
+	ShardsDown int
+}
+
+// Totals count what has happened in a queue since it was made.
+type Totals struct {
+	// Sent leaves out duplicates, and entries that other clients wrote. Cancelled includes the live
+	// messages that were purged.
+	Sent, Handled, Died, Cancelled, Replaced int64
+	// Failed counts attempts, and Reclaimed those of them that lost their lease.
+	Failed, Reclaimed int64
+	// Trimmed counts running messages that another client deleted from the stream.
+	Trimmed int64
+}
+
+// Rates are how fast the totals grew, per second, over about the last 10 seconds. They count from a
+// note that reapers keep, so without one they cover all the time since it stopped, or are zero.
+type Rates struct{ Sent, Handled, Failed, Died float64 }
+
+// Stats describes the named queues or, given none, all of them in order of name. With an error, as
+// when a node of a cluster is down, it returns too whatever it could read.
+func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, error) {
+	return fromEachQueue(ctx, i.client, queues, func(queue *store.Queue) ([]QueueStats, error) {
+		stats := QueueStats{Queue: queue.Name, Config: newQueueConfig(queue.Settings), ReaperAlive: true}
+		var failure error
+		for _, shard := range queue.Shards {
+			switch snapshot, err := shard.Snapshot(ctx); {
+			case errors.Is(err, ErrUnavailable):
+				stats.ShardsDown, failure = stats.ShardsDown+1, err
+			case err != nil:
+				return nil, err
+			default:
+				stats.add(&snapshot)
+			}
+		}
+		if stats.ShardsDown == len(queue.Shards) {
+			return nil, failure
+		}
+		return []QueueStats{stats}, failure
+	})
+}
+
+func (q *QueueStats) add(s *store.Snapshot) {
+	if tended := instant(s.Tended); q.At.IsZero() || tended.Before(q.TendedAt) {
+		q.TendedAt = tended
+	}
+	q.At = instant(s.Now)
+	q.ReaperAlive = q.ReaperAlive && s.Now-s.Tended < reaperSilence.Milliseconds()
+	q.OldestReady = max(q.OldestReady, duration(s.OldestReady))
+	q.Overdue = max(q.Overdue, duration(s.Overdue))
+	q.Consumers = max(q.Consumers, s.Consumers)
+
+	q.Scheduled += s.Scheduled
+	q.Ready += s.Ready
+	q.Running += s.Running
+	q.Dead += s.Dead
+	q.Outbox += s.Outbox
+	q.Schedules += s.Schedules
+
+	q.Totals.Sent += s.Totals.Sent
+	q.Totals.Handled += s.Totals.Handled
+	q.Totals.Died += s.Totals.Died
+	q.Totals.Cancelled += s.Totals.Cancelled
+	q.Totals.Replaced += s.Totals.Replaced
+	q.Totals.Failed += s.Totals.Failed
+	q.Totals.Reclaimed += s.Totals.Reclaimed
+	q.Totals.Trimmed += s.Totals.Trimmed
+
+	if s.Mark.At > 0 {
+		seconds := max(duration(s.Now-s.Mark.At).Seconds(), 1)
+		q.Rates.Sent += float64(s.Totals.Sent-s.Mark.Sent) / seconds
+		q.Rates.Handled += float64(s.Totals.Handled-s.Mark.Handled) / seconds
+		q.Rates.Failed += float64(s.Totals.Failed-s.Mark.Failed) / seconds
+		q.Rates.Died += float64(s.Totals.Died-s.Mark.Died) / seconds
+	}
+}
+
+// Timeline says when a queue's scheduled messages come due. It leaves out replacements that wait for
+// a running attempt.
+type Timeline struct {
+	// Start is now, by Redis's clock.
+	Start time.Time
+	// Steps counts those due within each step from Start, Overdue those due already, and Later the rest.
+	Steps          []int64
+	Overdue, Later int64
+}
+
+// Timeline counts what comes due in each of up to 1,000 steps.
+func (i *Inspector) Timeline(ctx context.Context, queue string, step time.Duration, steps int) (Timeline, error) {
+	if err := errors.Join(checkRange("step", step, time.Millisecond, maxDelay), checkRange("number of steps", steps, 1, 1000)); err != nil {
+		return Timeline{}, err
+	}
+	now, err := i.client.store.Now(ctx)
+	if err != nil {
+		return Timeline{}, err
+	}
+	times := make([]int64, steps+1)
+	for n := range times {
+		times[n] = now + int64(n)*millis(step)
+	}
+	counts := make([]int64, steps+2)
+	err = i.client.withQueue(ctx, queue, func(queue *store.Queue) error {
+		clear(counts)
+		for _, shard := range queue.Shards {
+			dueBy, err := shard.DueBy(ctx, times)
+			if err != nil {
+				return err
+			}
+			var before int64
+			for n, count := range dueBy {
+				counts[n], before = counts[n]+count-before, count
+			}
+		}
+		return nil
+	})
+	return Timeline{Start: instant(now), Overdue: counts[0], Steps: counts[1 : steps+1 : steps+1], Later: counts[steps+1]}, err
+}
