@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [soak]
+
 linters:
   default: standard
   enable:
@@ -37,6 +40,11 @@ linters:
             - $gostd
             - github.com/redis/go-redis/v9
             - github.com/netresearch/go-cron
+            - go.opentelemetry.io/otel/attribute
+            - go.opentelemetry.io/otel/codes
+            - go.opentelemetry.io/otel/metric
+            - go.opentelemetry.io/otel/propagation
+            - go.opentelemetry.io/otel/trace
             - github.com/duestream/duestream/common/internal/cron
             - github.com/duestream/duestream/common/internal/retry
             - github.com/duestream/duestream/common/internal/store

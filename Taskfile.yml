@@ -2,6 +2,8 @@ version: '3'
 
 vars:
   LINTER: go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+  # No caching: Go cannot see that the integration tests depend on the binaries that they build.
+  GO_TEST: go test -count=1 -parallel=4 -timeout=25m
 
 tasks:
   test:
@@ -11,8 +13,41 @@ tasks:
       - task: dovecot
       - {task: program, vars: {NAME: curl, APT: curl}}
       - {task: program, vars: {NAME: ps, APT: procps}}
-      # No caching: Go cannot see that the integration tests depend on the binaries that they build.
-      - go test -count=1 -parallel=4 -timeout=15m {{.CLI_ARGS}} ./...
+      - {task: program, vars: {NAME: git, APT: git}}
+      - {task: program, vars: {NAME: chromium, APT: chromium}}
+      - {task: program, vars: {NAME: supervisord, APT: supervisor, BREW: supervisor}}
+      - {task: program, vars: {NAME: promtool, APT: prometheus, BREW: prometheus}}
+      - task: systemd
+      - '{{.GO_TEST}} {{.CLI_ARGS}} ./...'
+
+  test:servers:
+    desc: Run the tests on this machine's Redis, and on Redis 8 and Valkey 9 from conda-forge. It needs micromamba.
+    preconditions:
+      - {sh: command -v micromamba, msg: 'micromamba is missing: it installs Redis 8 and Valkey 9 from conda-forge'}
+    cmds:
+      - task: test
+      - {task: test:conda, vars: {NAME: redis-server, VERSION: 8}}
+      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9}}
+
+  test:conda:
+    internal: true
+    vars:
+      PREFIX: '{{.ROOT_DIR}}/.servers/{{.NAME}}'
+    cmds:
+      - test -x '{{.PREFIX}}/bin/{{.NAME}}' || micromamba create -q -y -p '{{.PREFIX}}' -c conda-forge '{{.NAME}}={{.VERSION}}'
+      - "'{{.PREFIX}}/bin/{{.NAME}}' --version"
+      - DUESTREAM_TEST_REDIS_SERVER='{{.PREFIX}}/bin/{{.NAME}}' {{.GO_TEST}} {{.CLI_ARGS}} ./...
+
+  soak:
+    desc: Run a million messages through at least 200 faults, and print the ledger. Flags follow --.
+    deps: [redis]
+    cmds:
+      - go test -count=1 -timeout=0 -v -tags soak -run '^TestSoak$' ./integration {{.CLI_ARGS}}
+
+  package:
+    desc: Build archives of the four programs for Linux and macOS, with checksums, in dist/. Flags follow --.
+    cmds:
+      - go run ./deploy/package {{.CLI_ARGS}}
 
   lint:
     desc: Run go vet and golangci-lint, and check that the other platforms build.
@@ -47,13 +82,19 @@ tasks:
       - task: install
         vars: {APT: dovecot-imapd, BREW: dovecot}
 
+  systemd:
+    internal: true
+    platforms: [linux]
+    cmds:
+      - {task: program, vars: {NAME: systemd-analyze, APT: systemd}}
+
   program:
     internal: true
     status:
       - command -v {{.NAME}}
     cmds:
       - task: install
-        vars: {APT: '{{.APT}}', BREW: '{{.NAME}}'}
+        vars: {APT: '{{.APT}}', BREW: '{{.BREW | default .NAME}}'}
 
   install:
     internal: true

@@ -47,6 +47,7 @@ func Main(name, summary string, commands ...*Command) {
 }
 
 func run(ctx context.Context, name, summary string, commands []*Command) error {
+	cli.VersionFlag = &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}
 	env := &Env{}
 	defer env.close()
 	shared := env.flags()
@@ -55,6 +56,7 @@ func run(ctx context.Context, name, summary string, commands []*Command) error {
 		HideHelpCommand: true, DisableSliceFlagSeparator: true,
 		ExitErrHandler: func(*cli.Context, error) {}, // Main exits.
 		OnUsageError:   explainFlagError,
+		Version:        Version(),
 		Action:         refuseUnknownCommand,
 	}
 	for _, command := range commands {

@@ -29,12 +29,13 @@ import (
 
 // File is a config file.
 type File struct {
-	Redis     string                    `yaml:"redis"`
-	Namespace string                    `yaml:"namespace"`
-	Queues    map[string]settings.Edits `yaml:"queues"`
-	Schedules map[string]Schedule       `yaml:"schedules"`
-	Handlers  map[string]Handler        `yaml:"handlers"`
-	Mail      *Mail                     `yaml:"mail"`
+	Redis        string                    `yaml:"redis"`
+	Namespace    string                    `yaml:"namespace"`
+	WaitReplicas int                       `yaml:"wait_replicas"`
+	Queues       map[string]settings.Edits `yaml:"queues"`
+	Schedules    map[string]Schedule       `yaml:"schedules"`
+	Handlers     map[string]Handler        `yaml:"handlers"`
+	Mail         *Mail                     `yaml:"mail"`
 
 	name  string
 	lines map[string]int   // by the dotted path of a key
