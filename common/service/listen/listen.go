@@ -11,8 +11,11 @@ import (
 	"time"
 )
 
-// IntakeAddress is where the HTTP intake listens when nobody says.
-const IntakeAddress = "127.0.0.1:7380"
+// Where the HTTP intake and the dashboard listen when nobody says.
+const (
+	IntakeAddress    = "127.0.0.1:7380"
+	DashboardAddress = "127.0.0.1:7381"
+)
 
 // ErrExposed refuses to listen beyond this machine with nothing to keep strangers out.
 var ErrExposed = errors.New("an address other than loopback needs a token")

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/cmd/duectl/internal/web"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/listen"
+)
+
+func webCommand() *cliapp.Command {
+	address := listen.DashboardAddress
+	var options web.Options
+	return &cliapp.Command{
+		Name: "web", Summary: "serve the dashboard", Usage: "[--listen ADDRESS] [--token TOKEN] [--read-only]",
+		Details: "It shows what is stuck and why, and can redrive, cancel, reschedule, pause and resume. Its charts\n" +
+			"start when it does. It speaks plain HTTP: beyond a network that you trust, put a TLS proxy before it.",
+		Examples: []string{"duectl web", cliapp.TokenVariable + "=secret duectl web --listen 0.0.0.0:7381 --read-only"},
+		Flags: []cli.Flag{
+			cliapp.Text(&address, "listen", "the `ADDRESS` to listen on (default: "+address+")"),
+			cliapp.Text(&options.Token, "token", "the `TOKEN` to sign in with; required off loopback (default: $"+cliapp.TokenVariable+")"),
+			cliapp.Switch(&options.ReadOnly, "read-only", "refuse every change"),
+		},
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			options.Token = cmp.Or(options.Token, os.Getenv(cliapp.TokenVariable))
+			options.Redis, options.Namespace, options.Log = env.Redis.String(), env.Namespace, env.Log
+			listener, err := listen.Open(ctx, address, options.Token)
+			if errors.Is(err, listen.ErrExposed) {
+				return cliapp.Usagef("%w: set --token or %s", err, cliapp.TokenVariable)
+			}
+			if err != nil {
+				return err
+			}
+			defer listener.Close()
+			env.Log.Info("listening", "url", "http://"+listener.Addr().String(), "redis", env.Redis)
+			return web.Serve(ctx, listener, env.Client, options)
+		},
+	}
+}
