@@ -19,10 +19,8 @@ func checkpointCommand() *cliapp.Command {
 			cliapp.Switch(&view.Cleared, "clear", "remove it, and show what it was"),
 		},
 		Required: []string{"queue", "key"},
+		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
 			read := env.Client.Checkpoint
 			if view.Cleared {
 				read = env.Client.ClearCheckpoint

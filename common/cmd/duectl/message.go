@@ -21,10 +21,8 @@ func onMessage(command *cliapp.Command, act func(context.Context, *cliapp.Env, m
 	}, command.Flags...)
 	command.Required = []string{"queue"}
 	command.OneOf = append(command.OneOf, []string{"key", "id"})
+	command.Connect = true
 	command.Run = func(ctx context.Context, env *cliapp.Env) error {
-		if err := env.Connect(ctx); err != nil {
-			return err
-		}
 		result, err := act(ctx, env, ref)
 		if err != nil {
 			return err

@@ -31,10 +31,8 @@ func redriveCommand() *cliapp.Command {
 			cliapp.Switch(&yes, "yes", "do not ask before --all"),
 		},
 		Required: []string{"queue"}, OneOf: [][]string{{"id", "all"}},
+		Connect: true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
 			inspector := mq.NewInspector(env.Client)
 			if filter.All && !yes {
 				stats, err := inspector.Stats(ctx, filter.Queue)

@@ -62,10 +62,8 @@ func unscheduleCommand() *cliapp.Command {
 		Examples: []string{"duectl unschedule --queue pings --name ping"},
 		Flags:    []cli.Flag{queueFlag(&change.Queue), cliapp.Text(&change.Name, "name", "the schedule's `NAME`")},
 		Required: []string{"queue", "name"},
+		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
 			deleted, err := env.Client.DeleteSchedules(ctx, change.Queue, change.Name)
 			if err != nil {
 				return err
@@ -95,10 +93,8 @@ func schedulesCommand() *cliapp.Command {
 		Name: "schedules", Summary: "list schedules, and how their runs are going", Usage: "[--queue QUEUE] [--failing]",
 		Examples: []string{"duectl schedules", "duectl schedules --queue reports --failing --json"},
 		Flags:    []cli.Flag{queuesFlag(&queues), cliapp.Switch(&failing, "failing", "list only those whose live message has had an error")},
+		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
 			stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
 			var table scheduleTable
 			for i := 0; err == nil && i < len(stats); i++ {

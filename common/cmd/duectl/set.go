@@ -47,10 +47,8 @@ func setCommand() *cliapp.Command {
 			"duectl set --queue orders",
 		},
 		Flags: flags, Required: []string{"queue"},
+		Connect: true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
 			if len(edits) > 0 {
 				if err := env.Client.ConfigureQueue(ctx, queue, edits.Apply); err != nil {
 					return err
@@ -80,10 +78,8 @@ func pausing(paused bool, command *cliapp.Command) *cliapp.Command {
 	state := pauseState{Paused: paused}
 	command.Usage, command.Examples = "--queue QUEUE", []string{"duectl " + command.Name + " --queue orders"}
 	command.Flags, command.Required = []cli.Flag{queueFlag(&state.Queue)}, []string{"queue"}
+	command.Connect = true
 	command.Run = func(ctx context.Context, env *cliapp.Env) error {
-		if err := env.Connect(ctx); err != nil {
-			return err
-		}
 		// A misspelt name must not make a new queue, pause that, and look like success.
 		if _, err := env.Client.QueueConfig(ctx, state.Queue); err != nil {
 			return err

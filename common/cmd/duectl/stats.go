@@ -18,10 +18,8 @@ func statsCommand() *cliapp.Command {
 		Name: "stats", Summary: "count the messages of each queue by state", Usage: "[--queue QUEUE]",
 		Examples: []string{"duectl stats", "duectl stats --queue orders --json"},
 		Flags:    []cli.Flag{queuesFlag(&queues)},
+		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
 			stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
 			if err != nil {
 				return err

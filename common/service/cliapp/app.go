@@ -31,6 +31,8 @@ type Command struct {
 	OneOf    [][]string
 	// MaxArgs is how many arguments it takes besides flags.
 	MaxArgs int
+	// Connect makes it fail fast, before Run, if Redis is not there.
+	Connect bool
 	// Run's context ends at the first SIGINT or SIGTERM. A second one ends the process.
 	Run func(ctx context.Context, env *Env) error
 }
@@ -85,6 +87,11 @@ func (c *Command) build(binary string, env *Env, shared []cli.Flag) *cli.Command
 			}
 			if err := env.open(); err != nil {
 				return err
+			}
+			if c.Connect {
+				if err := env.Connect(parsed.Context); err != nil {
+					return env.explain(err)
+				}
 			}
 			return env.explain(c.Run(parsed.Context, env))
 		},
