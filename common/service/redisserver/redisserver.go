@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -62,7 +63,7 @@ func Start(ctx context.Context, binary, dir string, preferredPort int, args ...s
 		if err != nil {
 			return nil, err
 		}
-		server, err := startOn(ctx, binary, dir, port, args)
+		server, err := StartOn(ctx, binary, dir, port, args...)
 		// Another process can take the port between the look and the start.
 		if !errors.Is(err, errPortTaken) || tries == 5 {
 			return server, err
@@ -70,12 +71,22 @@ func Start(ctx context.Context, binary, dir string, preferredPort int, args ...s
 	}
 }
 
-func startOn(ctx context.Context, binary, dir string, port int, args []string) (*Server, error) {
+// StartOn is like Start, but takes no other port.
+func StartOn(ctx context.Context, binary, dir string, port int, args ...string) (*Server, error) {
+	return run(ctx, binary, port, append([]string{"--dir", dir, "--save", ""}, args...))
+}
+
+// StartSentinel runs a Sentinel, which keeps its state in its config file.
+func StartSentinel(ctx context.Context, binary, config string, port int, args ...string) (*Server, error) {
+	return run(ctx, binary, port, append([]string{"--sentinel"}, args...), config)
+}
+
+func run(ctx context.Context, binary string, port int, options []string, config ...string) (*Server, error) {
 	log, logWriter, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	args = append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", dir, "--save", ""}, args...)
+	args := slices.Concat(config, []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port)}, options)
 	cmd := exec.Command(binary, args...) //nolint:noctx // The server outlives ctx, which bounds only its start.
 	cmd.Stdout, cmd.Stderr = logWriter, logWriter
 	process, err := child.Start(cmd)
@@ -108,7 +119,7 @@ func awaitReady(log io.Reader) error {
 	var last []string
 	for lines := bufio.NewScanner(log); lines.Scan(); {
 		switch line := lines.Text(); {
-		case strings.Contains(line, "Ready to accept connections"):
+		case strings.Contains(line, "Ready to accept connections"), strings.Contains(line, "Sentinel ID is"):
 			return nil
 		case strings.Contains(line, "Address already in use"):
 			return errPortTaken
