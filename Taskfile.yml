@@ -47,7 +47,7 @@ tasks:
   package:
     desc: Build archives of the four programs for Linux and macOS, with checksums, in dist/. Flags follow --.
     cmds:
-      - go run ./deploy/package {{.CLI_ARGS}}
+      - go run -tags packager ./deploy/package {{.CLI_ARGS}}
 
   lint:
     desc: Run go vet and golangci-lint, and check that the other platforms build.

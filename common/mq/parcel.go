@@ -150,13 +150,14 @@ func (c *Client) confirmSettings(ctx context.Context, queue *store.Queue) error 
 }
 
 // spread sends each parcel to the shard of its key. One without a key may go to any shard, and so
-// tries each in turn while they are full.
+// tries each in turn while they are full or down.
 func (c *Client) spread(ctx context.Context, queue *store.Queue, parcels []*parcel) error {
 	shards := len(queue.Shards)
 	if shards == 1 {
 		return deliver(ctx, queue.Shards[0], parcels)
 	}
 	start := int(c.nextShard.Add(1) % math.MaxInt16)
+	down := map[int]bool{}
 	for turn := range shards {
 		byShard := make([][]*parcel, shards)
 		for i, p := range parcels {
@@ -176,9 +177,13 @@ func (c *Client) spread(ctx context.Context, queue *store.Queue, parcels []*parc
 			if err != nil && !errors.Is(err, ErrUnavailable) {
 				return err
 			}
-			// The other shards may be on nodes that are up.
+			// The other shards may be on nodes that are up. After any fault but this, it may be stored.
+			unsent := errors.Is(err, store.ErrNodeDown)
+			if unsent {
+				down[index] = true
+			}
 			for _, p := range group {
-				if err != nil && !p.done() {
+				if err != nil && !p.done() && (!unsent || p.Envelope.Key != "" || len(down) == shards) {
 					p.receipt.Err = inQueue(queue.Name, err)
 				}
 			}

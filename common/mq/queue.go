@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	maxShards     = 256
 	maxCapacity   = 1_000_000_000
 	minLease      = 100 * time.Millisecond
 	maxLease      = 24 * time.Hour
@@ -126,7 +125,7 @@ func (q QueueConfig) settings(name string) (store.Settings, error) {
 		checkRange("capacity", q.Capacity, 0, maxCapacity),
 		checkRange("lease", q.Lease, minLease, maxLease),
 		checkRange("largest body", q.MaxBody, 1, MaxBodyLimit),
-		checkRange("number of shards", q.Shards, 1, maxShards),
+		checkRange("number of shards", q.Shards, 1, store.MaxShards),
 		checkDuration("retention of dead letters", q.DeadRetention),
 		q.Retry.check(),
 		checkDuration("TTL", q.TTL),

@@ -19,13 +19,26 @@ const patience = 5 * time.Second
 
 // call runs the words of a script, and classifies the command's error.
 func (s *Store) call(ctx context.Context, script *script, words []any) *redis.Cmd {
+	key, _ := words[3].(string)
+	cmd, err := onNode(ctx, s, key, ending(script.durable), func(ctx context.Context) (*redis.Cmd, error) {
+		return s.persist(ctx, script, words)
+	})
+	if err != nil {
+		cmd = redis.NewCmd(ctx)
+		cmd.SetErr(classify(err))
+	}
+	return cmd
+}
+
+// persist repeats a script for as long as that may soon help.
+func (s *Store) persist(ctx context.Context, script *script, words []any) (*redis.Cmd, error) {
 	var backoff retry.Backoff
 	var deadline time.Time
 	for {
-		cmd := s.eval(ctx, script, words)
-		err := cmd.Err()
+		cmd := redis.NewCmd(ctx, words...)
+		err := s.eval(ctx, script, cmd)
 		if err == nil {
-			return cmd
+			return cmd, nil
 		}
 		if words[0] == "evalsha" && redis.HasErrorPrefix(err, "NOSCRIPT") {
 			words[0], words[1] = "eval", script.source
@@ -35,8 +48,7 @@ func (s *Store) call(ctx context.Context, script *script, words []any) *redis.Cm
 			deadline = time.Now().Add(patience)
 		}
 		if !worthRepeating(err) || time.Now().After(deadline) || backoff.Wait(ctx) != nil {
-			cmd.SetErr(classify(err))
-			return cmd
+			return nil, err
 		}
 	}
 }
@@ -51,28 +63,24 @@ func redirected(err error) bool {
 	return moved || asked
 }
 
-func (s *Store) eval(ctx context.Context, script *script, words []any) *redis.Cmd {
-	cmd := redis.NewCmd(ctx, words...)
+func (s *Store) eval(ctx context.Context, script *script, cmd *redis.Cmd) error {
 	cmd.SetFirstKeyPos(3)
 	if script.durable && s.waitReplicas > 0 {
-		meta, _ := words[4].(string)
-		cmd.SetErr(s.evalAndWait(ctx, cmd, meta))
-	} else {
-		_ = s.rdb.Process(ctx, cmd) // The error stays in cmd.
+		return s.evalAndWait(ctx, cmd)
 	}
-	return cmd
+	return s.rdb.Process(ctx, cmd)
 }
 
 var errUnconfirmed = errors.New("the change may have been made, but is not safe from a failover")
 
 // evalAndWait runs a script and then WAIT on one connection, which a cluster client's own pipeline
 // would not do.
-func (s *Store) evalAndWait(ctx context.Context, cmd *redis.Cmd, meta string) error {
+func (s *Store) evalAndWait(ctx context.Context, cmd *redis.Cmd) error {
+	meta, _ := cmd.Args()[4].(string)
 	node := s.rdb
-	cluster, isCluster := s.rdb.(*redis.ClusterClient)
-	if isCluster {
+	if s.cluster != nil {
 		var err error
-		if node, err = cluster.MasterForKey(ctx, meta); err != nil {
+		if node, err = s.cluster.MasterForKey(ctx, meta); err != nil {
 			return err
 		}
 	}
@@ -81,8 +89,8 @@ func (s *Store) evalAndWait(ctx context.Context, cmd *redis.Cmd, meta string) er
 	pipe.Eval(ctx, touchScript.source, []string{meta})
 	wait := pipe.Do(ctx, "wait", s.waitReplicas, s.waitLimit().Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {
-		if isCluster && (redirected(err) || errors.Is(classify(err), ErrUnavailable)) {
-			cluster.ReloadState(ctx)
+		if s.cluster != nil && (redirected(err) || errors.Is(classify(err), ErrUnavailable)) {
+			s.cluster.ReloadState(ctx)
 		}
 		return err
 	}

@@ -57,7 +57,7 @@ var streamForm = regexp.MustCompile(`^[^{]*:\{([^:]+):(\d{1,9})\}:stream$`)
 
 // Streams finds the namespace's streams by SCAN, whether or not their queues are listed.
 func (s *Store) Streams(ctx context.Context) ([]Stream, error) {
-	return fromEachMaster(ctx, s.rdb, func(rdb redis.UniversalClient, _ string) ([]Stream, error) {
+	return fromEachMaster(ctx, s, func(rdb redis.UniversalClient, _ string) ([]Stream, error) {
 		var streams []Stream
 		seen := map[string]bool{}
 		keys := rdb.ScanType(ctx, 0, s.namespace+":{*}:stream", MaxBatch, "stream").Iterator()

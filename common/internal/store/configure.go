@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
+	"slices"
 )
 
 // Configure edits a queue's settings. If another client edits them meanwhile, edit runs again.
@@ -20,8 +21,11 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 		if settings.Shards != queue.Settings.Shards {
 			return reshard(ctx, queue, edited, settings.Shards)
 		}
-		_, err := queue.Shards[0].settings(ctx, "update", edited)
-		return err
+		updated, err := queue.Shards[0].settings(ctx, "update", edited)
+		if err != nil || slices.Equal(settings.Bindings, queue.Settings.Bindings) {
+			return err
+		}
+		return s.register(ctx, name, updated.revision, settings.Bindings)
 	})
 	// Opening copies the settings to the other shards, and thaws those of a failed reshard.
 	if _, openErr := s.Open(ctx, name, Create); err == nil {

@@ -37,8 +37,8 @@ var passingFaults = []string{
 
 // classify turns an error from go-redis into one that callers can act on and users can read.
 func classify(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrTooOld) {
+		return err
 	}
 	var reply redis.Error
 	if !errors.As(err, &reply) {

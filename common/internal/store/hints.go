@@ -66,8 +66,8 @@ func parseHint(text string) Hint {
 
 // hintHub serves all of a store's listeners from one connection.
 type hintHub struct {
-	rdb redis.UniversalClient
-	log *slog.Logger
+	store *Store
+	log   *slog.Logger
 
 	mu        sync.Mutex
 	listeners []*listener
@@ -119,7 +119,17 @@ const hintSilence = 5 * time.Second
 
 // receive delivers hints until the connection fails, and returns nil if another would fail too.
 func (h *hintHub) receive(ctx context.Context, byChannel map[string][]*listener, backoff *retry.Backoff) error {
-	subscription := h.rdb.Subscribe(ctx, slices.Collect(maps.Keys(byChannel))...)
+	// Any node of a cluster hears all hints, and go-redis would keep to one even while it is down.
+	node, err := onAnyNode(ctx, h.store, func(rdb redis.UniversalClient) (redis.UniversalClient, error) {
+		if err := rdb.Ping(ctx).Err(); unanswered(err) {
+			return nil, err
+		}
+		return rdb, nil
+	})
+	if err != nil {
+		return err
+	}
+	subscription := node.Subscribe(ctx, slices.Collect(maps.Keys(byChannel))...)
 	defer subscription.Close()
 	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
 
@@ -129,7 +139,7 @@ func (h *hintHub) receive(ctx context.Context, byChannel map[string][]*listener,
 			err = subscription.Ping(ctx)
 		}
 		if redis.IsPermissionError(err) {
-			h.log.Warn("Redis does not allow hints, so messages can be up to a second late: grant this user the channels", "error", err)
+			h.log.Warn("Redis does not allow hints, so messages can be a few seconds late: grant this user the channels", "error", err)
 			return nil
 		}
 		if err != nil {

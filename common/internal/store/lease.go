@@ -38,7 +38,7 @@ func (s *Shard) Leave(ctx context.Context, consumer string) error {
 func (s *Shard) Attend(ctx context.Context, consumer string) error {
 	cmd := redis.NewCmd(ctx, "xreadgroup", "group", group, consumer, "count", 1, "streams", s.stream, "18446744073709551615-0")
 	cmd.SetFirstKeyPos(7)
-	if err := s.store.rdb.Process(ctx, cmd); !errors.Is(err, redis.Nil) {
+	if err := s.process(ctx, cmd); !errors.Is(err, redis.Nil) {
 		return classify(err)
 	}
 	return nil

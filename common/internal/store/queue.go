@@ -31,6 +31,9 @@ type Settings struct {
 	Paused          bool     `json:"paused,omitempty"`
 }
 
+// MaxShards is the most that a queue can have.
+const MaxShards = 256
+
 // DefaultMaxBody is in bytes.
 const DefaultMaxBody = 1 << 20
 
@@ -93,7 +96,11 @@ const maxStaleTries = 50
 
 // Open reads a queue's settings from Redis, and makes whichever of its keys and copies are missing.
 func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, error) {
-	first, err := s.openFirstShard(ctx, name, access)
+	first, created, err := s.openFirstShard(ctx, name, access)
+	fromCopy := errors.Is(err, ErrUnavailable) && s.cluster != nil
+	if fromCopy {
+		first, err = s.newestCopy(ctx, name, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +108,8 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 	if err := json.Unmarshal([]byte(first.settings), &queue.Settings); err != nil || queue.Settings.Shards < 1 {
 		return nil, fmt.Errorf("the stored settings are damaged: %q", first.settings)
 	}
-	if err := s.register(ctx, name, first.revision, queue.Settings.Bindings); err != nil {
+	// A queue that was there already is listed already, and works while the list's node is down.
+	if err := s.register(ctx, name, first.revision, queue.Settings.Bindings); err != nil && (created || !errors.Is(err, ErrUnavailable)) {
 		return nil, err
 	}
 	for i := range queue.Settings.Shards {
@@ -113,7 +121,7 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 		if err != nil && !errors.Is(err, ErrUnavailable) {
 			return nil, err
 		}
-		if parseScore(copied.revision) > parseScore(first.revision) {
+		if copied.newerThan(first) && !fromCopy {
 			return s.catchUp(ctx, queue.Shards[0], copied, access)
 		}
 	}
@@ -139,22 +147,46 @@ func (s *Store) catchUp(ctx context.Context, first *Shard, newer versioned, acce
 	return s.Open(ctx, first.Queue, access)
 }
 
-func (s *Store) openFirstShard(ctx context.Context, name string, access Access) (versioned, error) {
+func (s *Store) openFirstShard(ctx context.Context, name string, access Access) (first versioned, created bool, err error) {
 	shard, seed := s.newShard(name, 0, anyRevision), versioned{}
 	for {
-		first, err := shard.settings(ctx, "open", seed)
+		first, err = shard.settings(ctx, "open", seed)
 		switch {
 		case errors.Is(err, errLocked):
 			err = retry.Sleep(ctx, 20*time.Millisecond)
 		case errors.Is(err, ErrNoQueue) || errors.Is(err, errUnopened):
 			seed, err = s.seed(ctx, name, access == Create || errors.Is(err, errUnopened))
 		default:
-			return first, err
+			return first, seed.settings != "", err
 		}
 		if err != nil {
-			return first, err
+			return first, false, err
 		}
 	}
+}
+
+// newestCopy reads the settings from the other shards, or else gives the outage of shard 0.
+func (s *Store) newestCopy(ctx context.Context, name string, outage error) (versioned, error) {
+	var newest versioned
+	for index := 1; index < MaxShards; index++ {
+		found, err := s.newShard(name, index, anyRevision).settings(ctx, "peek", versioned{})
+		switch {
+		case errors.Is(err, ErrNodeDown):
+			continue
+		case errors.Is(err, errLocked):
+			return newest, outage // Only shard 0 knows what came of the change.
+		case found.newerThan(newest):
+			newest = found
+		}
+		// The first that is absent is past the end. Any other fault may be that of the whole cluster.
+		if found.settings == "" && (err == nil || newest.settings != "" || index > 8) {
+			break
+		}
+	}
+	if newest.settings == "" {
+		return newest, outage
+	}
+	return newest, nil
 }
 
 // seed finds the settings to make shard 0 with. If only its node came back empty, the defaults would
@@ -162,7 +194,9 @@ func (s *Store) openFirstShard(ctx context.Context, name string, access Access) 
 func (s *Store) seed(ctx context.Context, name string, create bool) (versioned, error) {
 	survivor, err := s.newShard(name, 1, anyRevision).settings(ctx, "peek", versioned{})
 	switch {
-	case err != nil || survivor.settings != "":
+	case survivor.settings != "":
+		return survivor, nil
+	case err != nil:
 		return survivor, err
 	case !create:
 		return survivor, ErrNoQueue
@@ -172,6 +206,10 @@ func (s *Store) seed(ctx context.Context, name string, create bool) (versioned, 
 
 // versioned is settings as JSON, with their revision.
 type versioned struct{ revision, settings string }
+
+func (v versioned) newerThan(other versioned) bool {
+	return parseScore(v.revision) > parseScore(other.revision)
+}
 
 var (
 	errLocked   = errors.New("the queue's shards are being changed")

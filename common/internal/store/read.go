@@ -39,7 +39,7 @@ func (s *Shard) Read(ctx context.Context, consumer string, count int, block time
 	// keeps the order and repeats of a foreign entry's fields.
 	cmd := redis.NewRawCmd(ctx, words...)
 	cmd.SetFirstKeyPos(int8(len(words) - 2)) //nolint:gosec // At most 9.
-	if err := s.store.rdb.Process(ctx, unrepeated{cmd}); err != nil {
+	if err := s.process(ctx, unrepeated{cmd}); err != nil {
 		return nil, classify(err)
 	}
 	if reply := cmd.Val(); reply[0] == '-' {
@@ -149,12 +149,11 @@ func (s *Shard) AskForHints(ctx context.Context) error {
 
 // Held lists the ids of the entries that a consumer holds.
 func (s *Shard) Held(ctx context.Context, consumer string, limit int) ([]string, error) {
-	pending, err := s.store.rdb.XPendingExt(ctx, &redis.XPendingExtArgs{
-		Stream: s.stream, Group: group, Start: "-", End: "+", Count: int64(limit), Consumer: consumer,
-	}).Result()
-	if err != nil && !errors.Is(err, redis.Nil) {
+	cmd := redis.NewXPendingExtCmd(ctx, "xpending", s.stream, group, "-", "+", limit, consumer)
+	if err := s.process(ctx, cmd); err != nil && !errors.Is(err, redis.Nil) {
 		return nil, classify(err)
 	}
+	pending := cmd.Val()
 	ids := make([]string, len(pending))
 	for i, entry := range pending {
 		ids[i] = entry.ID

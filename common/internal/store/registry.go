@@ -18,13 +18,17 @@ func (s *Store) register(ctx context.Context, queue, revision string, bindings [
 
 // QueueNames lists the queues that have been used, in no order.
 func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
-	names, err := s.rdb.HKeys(ctx, s.registryKey()).Result()
+	names, err := onNode(ctx, s, s.registryKey(), leaveBehind, func(ctx context.Context) ([]string, error) {
+		return s.rdb.HKeys(ctx, s.registryKey()).Result()
+	})
 	return names, classify(err)
 }
 
 // Bindings returns the topic patterns of each queue that has any.
 func (s *Store) Bindings(ctx context.Context) (map[string][]string, error) {
-	queues, err := s.rdb.HGetAll(ctx, s.registryKey()).Result()
+	queues, err := onNode(ctx, s, s.registryKey(), leaveBehind, func(ctx context.Context) (map[string]string, error) {
+		return s.rdb.HGetAll(ctx, s.registryKey()).Result()
+	})
 	bindings := map[string][]string{}
 	for queue, listing := range queues {
 		if _, patterns, _ := strings.Cut(listing, " "); patterns != "" {

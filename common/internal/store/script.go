@@ -139,3 +139,11 @@ func boxed[T int64 | string](values []T) []any {
 	}
 	return args
 }
+
+// process runs a command on the shard's stream. After an error, the command must not be read.
+func (s *Shard) process(ctx context.Context, cmd redis.Cmder) error {
+	_, err := onNode(ctx, s.store, s.stream, leaveBehind, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.store.rdb.Process(ctx, cmd)
+	})
+	return err
+}

@@ -1,13 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,12 +28,15 @@ type Server struct {
 var ErrTooOld = errors.New("duestream needs Redis 7.0 or later, or Valkey")
 
 // Server asks Redis, or any node of a cluster, about itself. A refusal to answer, as by an ACL, is no error.
-func (s *Store) Server(ctx context.Context) (Server, error) { return describeServer(ctx, s.rdb) }
+func (s *Store) Server(ctx context.Context) (Server, error) {
+	server, err := onAnyNode(ctx, s, func(rdb redis.UniversalClient) (Server, error) { return describeServer(ctx, rdb) })
+	return server, classify(err)
+}
 
 func describeServer(ctx context.Context, rdb redis.UniversalClient) (Server, error) {
 	info, err := rdb.Info(ctx).Result()
-	if err = classify(err); errors.Is(err, ErrUnavailable) || redis.IsAuthError(err) || ctx.Err() != nil {
-		return Server{}, errors.Join(err, ctx.Err())
+	if errors.Is(classify(err), ErrUnavailable) || redis.IsAuthError(err) || ctx.Err() != nil {
+		return Server{}, cmp.Or(err, ctx.Err())
 	}
 	var server Server
 	fields := map[string]*string{
@@ -54,10 +57,10 @@ func describeServer(ctx context.Context, rdb redis.UniversalClient) (Server, err
 
 // Masters describes each server that holds data. With an error, it returns those that answered.
 func (s *Store) Masters(ctx context.Context) ([]Server, error) {
-	servers, err := fromEachMaster(ctx, s.rdb, func(rdb redis.UniversalClient, addr string) ([]Server, error) {
+	servers, err := fromEachMaster(ctx, s, func(rdb redis.UniversalClient, addr string) ([]Server, error) {
 		server, err := describeServer(ctx, rdb)
 		if err != nil {
-			return nil, err
+			return nil, classify(err)
 		}
 		if config, err := rdb.ConfigGet(ctx, "save").Result(); err == nil && len(config) > 0 {
 			server.Snapshots = new(config["save"] != "")
@@ -69,27 +72,9 @@ func (s *Store) Masters(ctx context.Context) ([]Server, error) {
 	return servers, err
 }
 
-func fromEachMaster[T any](ctx context.Context, rdb redis.UniversalClient, read func(rdb redis.UniversalClient, addr string) ([]T, error)) ([]T, error) {
-	cluster, ok := rdb.(*redis.ClusterClient)
-	if !ok {
-		return read(rdb, "")
-	}
-	var mu sync.Mutex
-	var all []T
-	var failures error
-	err := cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
-		found, err := read(node, node.Options().Addr)
-		mu.Lock()
-		defer mu.Unlock()
-		all, failures = append(all, found...), errors.Join(failures, err)
-		return nil
-	})
-	return all, errors.Join(classify(err), failures)
-}
-
 // Now is the time by Redis's clock, in milliseconds.
 func (s *Store) Now(ctx context.Context) (int64, error) {
-	now, err := s.rdb.Time(ctx).Result()
+	now, err := onAnyNode(ctx, s, func(rdb redis.UniversalClient) (time.Time, error) { return rdb.Time(ctx).Result() })
 	return now.UnixMilli(), classify(err)
 }
 

@@ -34,6 +34,7 @@ const plainKeys = 6
 // Store is one namespace of one Redis.
 type Store struct {
 	rdb          redis.UniversalClient
+	cluster      *cluster // nil unless rdb is one
 	namespace    string
 	waitReplicas int
 	callers      callerPool
@@ -43,7 +44,12 @@ type Store struct {
 
 // New returns the store of a namespace, without contacting Redis.
 func New(rdb redis.UniversalClient, namespace string, waitReplicas int, log *slog.Logger) *Store {
-	return &Store{rdb: rdb, namespace: namespace, waitReplicas: waitReplicas, hints: hintHub{rdb: rdb, log: log}}
+	s := &Store{rdb: rdb, namespace: namespace, waitReplicas: waitReplicas}
+	if client, ok := rdb.(*redis.ClusterClient); ok {
+		s.cluster = &cluster{ClusterClient: client}
+	}
+	s.hints.store, s.hints.log = s, log
+	return s
 }
 
 // Shard is one part of a queue, as of one revision of the queue's settings.

@@ -70,7 +70,9 @@ end
 local actions = {}
 
 -- On any shard: only reads.
-function actions.peek() end
+function actions.peek()
+  if call('HEXISTS', META, 'locked_until') == 1 then return 'locked' end
+end
 
 -- On shard 0: creates it if settings are given, and lifts a lock whose owner has died. If it is
 -- absent, another client may still have written to its stream.
@@ -117,6 +119,7 @@ end
 function actions.freeze()
   if occupied() then return 'occupied' end
   actions.copy()
+  if revision == given_revision then call('HSET', META, 'locked_until', now + LOCK_TIME) end
 end
 
 -- On another shard: deletes it, once the queue has fewer.
