@@ -10,6 +10,7 @@ import (
 
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/config"
+	"github.com/duestream/duestream/common/service/daemon"
 	"github.com/duestream/duestream/common/service/units"
 )
 
@@ -17,7 +18,7 @@ const secretVariable = "DUESTREAM_WEBHOOK_SECRET" //nolint:gosec // It is the va
 
 func runCommand() *cliapp.Command {
 	var j config.Handler
-	return &cliapp.Command{
+	return daemon.New("consumer").Command(&cliapp.Command{
 		Name: "run", Summary: "handle messages until stopped",
 		Usage: "(--queue QUEUE [options] (--exec COMMAND | --url URL | --print) | --config FILE)",
 		Details: "On SIGTERM or Ctrl-C it stops reading, lets running handlers finish within the grace time,\n" +
@@ -52,7 +53,7 @@ func runCommand() *cliapp.Command {
 			}
 			return crew.run(ctx)
 		},
-	}
+	})
 }
 
 // hire takes the handler of the flags if there is any such flag, and else those of the config file.

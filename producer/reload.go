@@ -14,12 +14,14 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/config"
+	"github.com/duestream/duestream/common/service/daemon"
 	"github.com/duestream/duestream/common/service/listen"
 )
 
 // A reloader keeps a running producer in step with its files: the config, the roster and the certificate.
 type reloader struct {
 	env     *cliapp.Env
+	health  *daemon.Health
 	hangups chan os.Signal
 
 	pending  *config.File // read and checked, but not yet written to Redis
@@ -31,8 +33,8 @@ type reloader struct {
 	certificate              atomic.Pointer[tls.Certificate]
 }
 
-func newReloader(env *cliapp.Env, certificateFile, keyFile string) (*reloader, error) {
-	r := &reloader{env: env, hangups: make(chan os.Signal, 1), pending: env.Config, certificateFile: certificateFile, keyFile: keyFile}
+func newReloader(env *cliapp.Env, health *daemon.Health, certificateFile, keyFile string) (*reloader, error) {
+	r := &reloader{env: env, health: health, hangups: make(chan os.Signal, 1), pending: env.Config, certificateFile: certificateFile, keyFile: keyFile}
 	signal.Notify(r.hangups, syscall.SIGHUP)
 	if (certificateFile == "") != (keyFile == "") {
 		return nil, cliapp.Usagef("--tls-cert and --tls-key go together")
@@ -40,10 +42,17 @@ func newReloader(env *cliapp.Env, certificateFile, keyFile string) (*reloader, e
 	if err := r.loadCertificate(); err != nil {
 		return nil, cliapp.Usagef("cannot load the certificate: %w", err)
 	}
-	if r.applied.Store(env.Config == nil); env.Config != nil {
+	if env.Config != nil {
 		return r, env.Config.Check()
 	}
+	r.open()
 	return r, nil
+}
+
+// open lets requests through the gate.
+func (r *reloader) open() {
+	r.applied.Store(true)
+	r.health.SetStarting(false)
 }
 
 func (r *reloader) loadCertificate() error {
@@ -96,7 +105,7 @@ func (r *reloader) apply(ctx context.Context) error {
 	if err == nil {
 		r.logChanges(plan.Changes)
 		r.env.Log.Info("applied the config file", "changes", len(plan.Changes))
-		r.applied.Store(true)
+		r.open()
 		r.current, r.rosterAt = file, time.Time{}
 	}
 	return err

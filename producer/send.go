@@ -15,6 +15,7 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/telemetry"
 	"github.com/duestream/duestream/common/service/units"
 	"github.com/duestream/duestream/common/service/wire"
 )
@@ -24,7 +25,8 @@ func sendCommand() *cliapp.Command {
 	var replace bool
 	return &cliapp.Command{
 		Name: "send", Summary: "send one message", Usage: "(--queue QUEUE | --topic TOPIC) [options] (BODY | -)",
-		Details: "With - the body is standard input. Put -- before a body that starts with a dash.",
+		Details: "With - the body is standard input. Put -- before a body that starts with a dash.\n" +
+			"The message continues the trace of $TRACEPARENT, if that is set.",
 		Examples: []string{
 			`producer send --queue default hello`,
 			`producer send --queue orders --key order-42 --delay 30m '{"order": 42}'`,
@@ -66,11 +68,16 @@ func sendCommand() *cliapp.Command {
 			if err := message.Validate(); err != nil {
 				return err
 			}
+			providers, err := telemetry.Start(ctx, env, telemetry.Options{Binary: "producer", TracesOnly: true})
+			if err != nil {
+				return err
+			}
+			defer providers.Stop(ctx)
 			if err := env.Connect(ctx); err != nil {
 				return err
 			}
 			defer time.AfterFunc(time.Second, func() { env.Log.Info("still waiting: the queue may be full") }).Stop()
-			receipt, err := env.Client.Send(ctx, message)
+			receipt, err := env.Client.Send(telemetry.FromEnvironment(ctx), message)
 			for _, accepted := range render.Accepted(&receipt) {
 				err = errors.Join(err, env.Print(accepted))
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/daemon"
 	"github.com/duestream/duestream/common/service/listen"
 	"github.com/duestream/duestream/producer/internal/intake"
 )
@@ -21,7 +22,9 @@ import (
 func serveCommand() *cliapp.Command {
 	address := listen.IntakeAddress
 	var token, certificate, key string
-	return &cliapp.Command{
+	watched := daemon.New("producer")
+	watched.SetStarting(true)
+	return watched.Command(&cliapp.Command{
 		Name: "serve", Summary: "take messages over HTTP", Usage: "[--listen ADDRESS] [--token TOKEN] [--config FILE]",
 		Details: "It answers 2xx only for what Redis holds, and 503 while Redis is away. It writes the queues and\n" +
 			"schedules of the config file to Redis, and again on SIGHUP, which also reloads the certificate.\n" +
@@ -38,7 +41,7 @@ func serveCommand() *cliapp.Command {
 			cliapp.Text(&key, "tls-key", "the PEM `FILE` of the certificate's private key"),
 		},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			reloader, err := newReloader(env, certificate, key)
+			reloader, err := newReloader(env, &watched.Health, certificate, key)
 			if err != nil {
 				return err
 			}
@@ -53,7 +56,7 @@ func serveCommand() *cliapp.Command {
 			defer listener.Close()
 			return serve(ctx, env, listener, listen.Guard(token, intake.New(env.Client, env.Log)), reloader)
 		},
-	}
+	})
 }
 
 func serve(ctx context.Context, env *cliapp.Env, listener net.Listener, handler http.Handler, reloader *reloader) error {
@@ -74,6 +77,8 @@ func serve(ctx context.Context, env *cliapp.Env, listener net.Listener, handler 
 	env.Log.Info("listening", "url", url, "redis", env.Redis)
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return reloader.run(ctx) })
-	parts.Go(func() error { return listen.Serve(ctx, listener, reloader.gate(handler), env.Log) })
+	parts.Go(func() error {
+		return listen.Serve(ctx, listener, reloader.health.Probes(reloader.gate(handler)), env.Log)
+	})
 	return parts.Wait()
 }

@@ -6,15 +6,16 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/daemon"
 )
 
 func main() {
-	cliapp.Main("reaper", "keep time for duestream queues", &cliapp.Command{
+	cliapp.Main("reaper", "keep time for duestream queues", daemon.New("reaper").Command(&cliapp.Command{
 		Name: "run", Summary: "fire due messages and take back those whose consumer died", Usage: "[options]",
 		Details:  "It tends every queue of the namespace. One reaper is enough, and any number may run at once.",
-		Examples: []string{"reaper run", "reaper run --redis redis://127.0.0.1:6380 --namespace shop"},
+		Examples: []string{"reaper run", "reaper run --redis redis://127.0.0.1:6380 --namespace shop", "reaper run --metrics-listen 127.0.0.1:7390 --log-format json"},
 		Run:      run,
-	})
+	}))
 }
 
 func run(ctx context.Context, env *cliapp.Env) error {

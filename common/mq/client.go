@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store"
@@ -27,14 +29,22 @@ type Config struct {
 	// WaitReplicas is how many replicas of Redis must have a change before it is confirmed, so that a
 	// failover cannot lose it. Give every sender, consumer and reaper the same. The default is none.
 	WaitReplicas int
+	// TracerProvider gets a span for each send and each attempt, and has their W3C context travel in the
+	// headers traceparent and tracestate. With that of trace/noop, context travels and nothing is
+	// recorded. The default is no tracing, whatever the global provider is.
+	TracerProvider trace.TracerProvider
+	// MeterProvider gets the metrics of sends and attempts and, while a [Reaper] runs, those of every
+	// queue. The default is none.
+	MeterProvider metric.MeterProvider
 }
 
 // Client sends and changes messages. It is safe for concurrent use, and concurrent sends through one
 // Client share calls to Redis. It holds nothing that needs closing.
 type Client struct {
-	store  *store.Store
-	log    *slog.Logger
-	outage *retry.Outage
+	store     *store.Store
+	log       *slog.Logger
+	outage    *retry.Outage
+	telemetry telemetry
 
 	warnedOfEviction atomic.Bool
 
@@ -56,8 +66,12 @@ func New(rdb redis.UniversalClient, cfg Config) (*Client, error) {
 	if err := checkRange("number of replicas to wait for", cfg.WaitReplicas, 0, 100); err != nil {
 		return nil, err
 	}
+	telemetry, err := newTelemetry(cfg.TracerProvider, cfg.MeterProvider)
+	if err != nil {
+		return nil, fmt.Errorf("setting up the metrics: %w", err)
+	}
 	log := cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{store: store.New(rdb, namespace, cfg.WaitReplicas, log), log: log, outage: &retry.Outage{Log: log}}
+	c := &Client{store: store.New(rdb, namespace, cfg.WaitReplicas, log), log: log, outage: &retry.Outage{Log: log}, telemetry: telemetry}
 	c.nextShard.Store(rand.Uint32())
 	readers, block := c.store.BlockingBudget()
 	c.blockers, c.block = make(chan struct{}, readers), block

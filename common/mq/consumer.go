@@ -45,6 +45,7 @@ type Consumer struct {
 	client  *Client
 	handler Handler
 	config  ConsumerConfig
+	watches watches
 }
 
 // NewConsumer checks its arguments, and does not contact Redis.
@@ -84,7 +85,8 @@ func NewConsumer(client *Client, handler Handler, cfg ConsumerConfig) (*Consumer
 		}
 		handler = middleware(handler)
 	}
-	return &Consumer{client: client, handler: handler, config: cfg}, nil
+	watches := client.telemetry.newWatches(cfg.Queues)
+	return &Consumer{client: client, handler: watches.wrap(handler), config: cfg, watches: watches}, nil
 }
 
 // Run handles messages until ctx ends. Then it stops reading, lets running handlers finish within

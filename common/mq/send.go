@@ -39,21 +39,26 @@ type Receipt struct {
 // Send stores a message. If its queue is full, Send waits for room until ctx ends, unless the
 // message has NoWait. A duplicate is an outcome, not an error.
 func (c *Client) Send(ctx context.Context, message Message) (Receipt, error) {
-	receipts := make([]Receipt, 1)
-	c.sendWindow(ctx, []Message{message}, receipts)
+	messages, receipts := []Message{message}, make([]Receipt, 1)
+	ctx, sending := c.telemetry.startSend(ctx, messages)
+	sending.stamp.apply(messages)
+	c.sendWindow(ctx, messages, receipts)
+	sending.end(ctx, receipts, receipts[0].Err)
 	return receipts[0], receipts[0].Err
 }
 
 // SendBatch sends messages in order, to any queues, and returns a receipt for each. It is not
 // atomic: if the error is not nil, it wraps the first failure, and the receipts tell which failed.
-func (c *Client) SendBatch(ctx context.Context, messages []Message) ([]Receipt, error) {
-	receipts := make([]Receipt, len(messages))
+func (c *Client) SendBatch(ctx context.Context, messages []Message) (receipts []Receipt, err error) {
+	receipts = make([]Receipt, len(messages))
+	ctx, sending := c.telemetry.startSend(ctx, messages)
+	defer func() { sending.end(ctx, receipts, err) }()
 	var first, outage error
 	failed := 0
 	for start := 0; start < len(messages); start += store.MaxBatch {
 		end := min(start+store.MaxBatch, len(messages))
 		if outage == nil {
-			c.sendWindow(ctx, messages[start:end], receipts[start:end])
+			c.sendWindow(ctx, sending.stamped(messages[start:end]), receipts[start:end])
 		}
 		for i := start; i < end; i++ {
 			if receipts[i].Outcome != "" {

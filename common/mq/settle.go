@@ -1,7 +1,6 @@
 package mq
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -78,10 +77,12 @@ func (s *source) settle(batch []*task) {
 	for {
 		results := s.resultsOf(batch)
 		if len(results) == 0 {
+			s.watches.countSettled(s.background, s.shard.Queue, batch)
 			return
 		}
 		err := s.shard.Settle(s.background, s.name, results)
 		if s.stalled.Store(err != nil); err == nil {
+			s.watches.countSettled(s.background, s.shard.Queue, batch)
 			s.logResults(batch)
 			return
 		}
@@ -111,14 +112,12 @@ func (s *source) resultsOf(batch []*task) []*store.Result {
 func (s *source) logResults(batch []*task) {
 	for _, t := range batch {
 		var event string
-		switch result := &t.result; {
-		case result.Lost && errors.Is(context.Cause(t.ctx), ErrCancelled):
-			continue
-		case result.Lost:
+		switch t.outcome() {
+		case outcomeLost:
 			event = "result ignored: the message was cancelled or its lease was lost"
-		case result.Died:
+		case outcomeDied:
 			event = "message died"
-		case result.Verdict == store.Failed:
+		case outcomeRetried:
 			event = "attempt failed"
 		default:
 			continue

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/config"
@@ -40,7 +42,9 @@ func (e *Env) flags() []cli.Flag {
 }
 
 func (e *Env) open() (err error) {
-	e.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if err := e.openLog(); err != nil {
+		return err
+	}
 	file := &config.File{}
 	if e.IsSet("config") {
 		if file, err = config.Load(e.configName); err != nil {
@@ -51,7 +55,14 @@ func (e *Env) open() (err error) {
 	if err := e.Connection.open(file, e.Log); err != nil {
 		return err
 	}
-	e.Client, err = mq.New(e.RDB, mq.Config{Namespace: e.Namespace, Logger: e.Log, WaitReplicas: e.WaitReplicas})
+	return e.Observe(nil, nil)
+}
+
+// Observe replaces Client with one that reports to these providers, of which either may be nil.
+func (e *Env) Observe(tracers trace.TracerProvider, meters metric.MeterProvider) (err error) {
+	e.Client, err = mq.New(e.RDB, mq.Config{
+		Namespace: e.Namespace, Logger: e.Log, WaitReplicas: e.WaitReplicas, TracerProvider: tracers, MeterProvider: meters,
+	})
 	return err
 }
 

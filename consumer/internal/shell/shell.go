@@ -10,8 +10,12 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/child"
@@ -49,7 +53,7 @@ func New(command, dir string) mq.Handler {
 		cmd := exec.Command("sh", "-c", command) //nolint:noctx // ctx must end the whole group, below.
 		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(delivery.Body), os.Stdout, &stderr, outputGrace
 		cmd.Dir, cmd.ExtraFiles = dir, []*os.File{commits, checkpoint}
-		cmd.Env = append(os.Environ(),
+		cmd.Env = append(tracedEnvironment(ctx),
 			"DUE_ID="+delivery.ID, "DUE_QUEUE="+delivery.Queue, "DUE_KEY="+delivery.Key, "DUE_KIND="+delivery.Kind,
 			"DUE_TOPIC="+delivery.Topic, "DUE_HEADERS="+render.HeaderQuery(delivery.Headers), "DUE_ATTEMPT="+strconv.Itoa(delivery.Attempt))
 		process, err := child.Start(cmd)
@@ -72,6 +76,19 @@ func New(command, dir string) mq.Handler {
 		}
 		return stderr.explain(err)
 	}
+}
+
+// tracedEnvironment has the message's trace, if any, and never the one that the consumer was started in.
+func tracedEnvironment(ctx context.Context) []string {
+	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "TRACEPARENT=") || strings.HasPrefix(variable, "TRACESTATE=")
+	})
+	headers := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, headers)
+	for name, value := range headers {
+		variables = append(variables, strings.ToUpper(name)+"="+value)
+	}
+	return variables
 }
 
 // scratchFile has no name, so nothing is left of it however the consumer ends. Unlike a pipe, it

@@ -18,6 +18,7 @@ import (
 	"unicode/utf8"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/render"
@@ -67,6 +68,7 @@ func (p *poster) post(ctx context.Context, delivery *mq.Delivery) error {
 	if err := p.describe(request.Header, delivery); err != nil {
 		return err
 	}
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
 	response, err := p.client.Do(request)
 	if err != nil {
 		return withoutURL(err)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/goccy/go-yaml"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/listen"
@@ -76,6 +77,9 @@ func New(client *mq.Client, log *slog.Logger) http.Handler {
 }
 
 func (s *server) serve(w http.ResponseWriter, r *http.Request, route route) {
+	if r.Header["Traceparent"] != nil {
+		r = r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
+	}
 	status, result, err := route.answer(s, r)
 	if err == nil {
 		listen.WriteJSON(w, status, result)

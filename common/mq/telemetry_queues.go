@@ -1,0 +1,140 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+)
+
+const (
+	// maxReportedQueues bounds the series, as whoever can send can make up queues.
+	maxReportedQueues = 500
+	// reportTime is well within the 10 seconds that Prometheus gives a scrape.
+	reportTime = 5 * time.Second
+)
+
+// A queueGauge is one figure of a queue's stats.
+type queueGauge struct {
+	name, unit, description string
+	read                    func(*QueueStats) float64
+}
+
+var queueGauges = []queueGauge{
+	{"duestream.queue.demand", "{message}", "Messages that want a handler: those running and, unless paused, those ready.", demand},
+	{"duestream.queue.oldest_ready", "s", "How long the first ready message has waited.", func(q *QueueStats) float64 { return q.OldestReady.Seconds() }},
+	{"duestream.queue.overdue", "s", "How long the first scheduled message has been due.", func(q *QueueStats) float64 { return q.Overdue.Seconds() }},
+	{"duestream.queue.consumers", "{consumer}", "Consumers that are alive.", func(q *QueueStats) float64 { return float64(q.Consumers) }},
+	{"duestream.queue.capacity", "{message}", "The most live messages allowed, or 0 for no limit.", func(q *QueueStats) float64 { return float64(q.Config.Capacity) }},
+	{"duestream.queue.paused", "", "1 if the queue is paused, else 0.", func(q *QueueStats) float64 { return oneIf(q.Config.Paused) }},
+	{"duestream.queue.reaper_alive", "", "1 if a reaper has lately tended every shard, else 0.", func(q *QueueStats) float64 { return oneIf(q.ReaperAlive) }},
+}
+
+func demand(q *QueueStats) float64 {
+	if q.Config.Paused {
+		return float64(q.Running)
+	}
+	return float64(q.Running + q.Ready)
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// A queueReport reads the queues anew for each collection, so that it never gives an old figure.
+type queueReport struct {
+	client *Client
+
+	gauges                      []metric.Float64Observable // in the order of queueGauges
+	messages, complete, omitted metric.Float64Observable
+	events                      metric.Int64ObservableCounter
+}
+
+// reportOnQueues has the client's meter give the state of every queue until stop is called.
+func (c *Client) reportOnQueues() (stop func(), err error) {
+	m := c.telemetry.meters
+	// A second report would double the counters.
+	if m == nil || !m.reporting.TryLock() {
+		return func() {}, nil
+	}
+	r := &queueReport{client: c}
+	r.events, err = m.Int64ObservableCounter("duestream.queue.events",
+		metric.WithUnit("{event}"), metric.WithDescription("What has happened since the queue was made, in any process."))
+	instruments := []metric.Observable{r.events}
+	gauge := func(name, unit, description string) metric.Float64Observable {
+		instrument, failure := m.Float64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+		instruments, err = append(instruments, instrument), errors.Join(err, failure)
+		return instrument
+	}
+	r.messages = gauge("duestream.queue.messages", "{message}", "Messages by state.")
+	r.complete = gauge("duestream.queues.readable", "", "1 if every queue could be read, else 0. One that could not has no series.")
+	r.omitted = gauge("duestream.queues.omitted", "{queue}", "Queues that have no series, as there are too many.")
+	for _, g := range queueGauges {
+		r.gauges = append(r.gauges, gauge(g.name, g.unit, g.description))
+	}
+	registration, failure := m.RegisterCallback(r.observe, instruments...)
+	if err = errors.Join(err, failure); err != nil {
+		m.reporting.Unlock()
+		return nil, err
+	}
+	return func() {
+		_ = registration.Unregister() // Nothing is left to do about it.
+		m.reporting.Unlock()
+	}, nil
+}
+
+// observe returns no error, with which the SDK would drop the process's other metrics too.
+func (r *queueReport) observe(ctx context.Context, observer metric.Observer) error {
+	ctx, cancel := context.WithTimeout(ctx, reportTime)
+	defer cancel()
+	queues, err := NewInspector(r.client).Stats(ctx)
+	if err != nil {
+		r.client.outage.Failed("read the queues for their metrics", err)
+	}
+	observer.ObserveFloat64(r.complete, oneIf(err == nil))
+	// The sum of some shards would pass for a backlog that shrank, or a counter that was reset.
+	queues = slices.DeleteFunc(queues, func(q QueueStats) bool { return q.ShardsDown > 0 })
+	omitted := max(len(queues)-maxReportedQueues, 0)
+	if omitted > 0 {
+		slices.SortStableFunc(queues, func(a, b QueueStats) int { return cmp.Compare(oneIf(b.everConsumed()), oneIf(a.everConsumed())) })
+	}
+	if err == nil {
+		observer.ObserveFloat64(r.omitted, float64(omitted))
+	}
+	for i := range len(queues) - omitted {
+		r.observeQueue(observer, &queues[i])
+	}
+	return nil
+}
+
+// everConsumed tells a queue that somebody runs from one that a sender made up.
+func (q *QueueStats) everConsumed() bool {
+	return q.Consumers > 0 || q.Totals.Handled+q.Totals.Failed > 0
+}
+
+func (r *queueReport) observeQueue(observer metric.Observer, q *QueueStats) {
+	queue := queueLabel.String(q.Queue)
+	alone := metric.WithAttributes(queue)
+	for i, g := range queueGauges {
+		observer.ObserveFloat64(r.gauges[i], g.read(q), alone)
+	}
+	for state, count := range map[string]int64{
+		"scheduled": q.Scheduled, "ready": q.Ready, "running": q.Running, "dead": q.Dead, "outbox": q.Outbox,
+	} {
+		observer.ObserveFloat64(r.messages, float64(count), metric.WithAttributes(queue, attribute.String("state", state)))
+	}
+	t := &q.Totals
+	for event, count := range map[string]int64{
+		"sent": t.Sent, "handled": t.Handled, "failed": t.Failed, "died": t.Died,
+		"cancelled": t.Cancelled, "replaced": t.Replaced, "reclaimed": t.Reclaimed, "trimmed": t.Trimmed,
+	} {
+		observer.ObserveInt64(r.events, count, metric.WithAttributes(queue, attribute.String("event", event)))
+	}
+}
