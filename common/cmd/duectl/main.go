@@ -9,7 +9,7 @@ import (
 
 func main() {
 	cliapp.Main("duectl", "inspect and mend duestream queues",
-		upCommand(), statsCommand(), listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(),
+		upCommand(), webCommand(), statsCommand(), listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(),
 		setCommand(), pauseCommand(), resumeCommand(), applyCommand(),
 		schedulesCommand(), scheduleCommand(), unscheduleCommand(), checkpointCommand())
 }
