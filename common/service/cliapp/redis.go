@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -22,6 +23,9 @@ import (
 // The variables that stand in for the flags here. One that is empty counts as unset.
 const (
 	RedisVariable        = "DUESTREAM_REDIS"
+	RedisCAVariable      = "DUESTREAM_REDIS_CA"
+	RedisCertVariable    = "DUESTREAM_REDIS_CERT"
+	RedisKeyVariable     = "DUESTREAM_REDIS_KEY"
 	NamespaceVariable    = "DUESTREAM_NAMESPACE"
 	WaitReplicasVariable = "DUESTREAM_WAIT_REPLICAS"
 )
@@ -36,12 +40,16 @@ type Connection struct {
 	// RDB is for what is no queue work. It has not contacted Redis yet.
 	RDB redis.UniversalClient
 
+	certificates     redisurl.Certificates
 	waitReplicasText string
 }
 
 func (c *Connection) flags() []cli.Flag {
 	return []cli.Flag{
 		Text(&c.RedisURL, "redis", "the `URL` of Redis (default: $"+RedisVariable+", $REDIS_URL or "+redisurl.Default+")"),
+		Text(&c.certificates.CA, "redis-ca", "with rediss://, trust the authorities in this PEM `FILE` (default: $"+RedisCAVariable+" or the system's)"),
+		Text(&c.certificates.Cert, "redis-cert", "with rediss://, show Redis the certificate in this PEM `FILE` (default: $"+RedisCertVariable+")"),
+		Text(&c.certificates.Key, "redis-key", "the PEM `FILE` of that certificate's private key (default: $"+RedisKeyVariable+")"),
 		Text(&c.Namespace, "namespace", "the `NAME` that starts every Redis key (default: $"+NamespaceVariable+" or due)"),
 		Text(&c.waitReplicasText, "wait-replicas", "confirm a change only once `N` replicas of Redis have it (default: $"+WaitReplicasVariable+" or 0)"),
 	}
@@ -60,15 +68,42 @@ func (c *Connection) open(file *config.File, log *slog.Logger) (err error) {
 	if c.Redis, err = redisurl.Parse(c.RedisURL); err != nil {
 		return Usagef("the URL of Redis is wrong: %w", err)
 	}
+	if err := c.loadCertificates(file); err != nil {
+		return Usagef("%w", err)
+	}
 	c.RDB = c.Redis.Connect()
 	return nil
+}
+
+// loadCertificates passes over the variables and the file for a URL without TLS, so that --redis can
+// name another Redis than theirs.
+func (c *Connection) loadCertificates(file *config.File) error {
+	if files := &c.certificates; c.Redis.UsesTLS() {
+		if err := file.Require("redis_ca", "redis_cert", "redis_key"); err != nil {
+			return err
+		}
+		files.CA = cmp.Or(files.CA, os.Getenv(RedisCAVariable), file.RedisCA)
+		files.Cert = cmp.Or(files.Cert, os.Getenv(RedisCertVariable), file.RedisCert)
+		files.Key = cmp.Or(files.Key, os.Getenv(RedisKeyVariable), file.RedisKey)
+	}
+	return c.Redis.Secure(c.certificates)
 }
 
 // Variables make another of the binaries use the same Redis in the same way.
 func (c *Connection) Variables() []string {
 	return []string{
 		RedisVariable + "=" + c.RedisURL, NamespaceVariable + "=" + c.Namespace, WaitReplicasVariable + "=" + strconv.Itoa(c.WaitReplicas),
+		RedisCAVariable + "=" + absolute(c.certificates.CA), RedisCertVariable + "=" + absolute(c.certificates.Cert),
+		RedisKeyVariable + "=" + absolute(c.certificates.Key),
 	}
+}
+
+// absolute keeps a path right for a process in another folder.
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); path != "" && err == nil {
+		return full
+	}
+	return path
 }
 
 func (c *Connection) close() {
@@ -102,6 +137,9 @@ func (e *Env) Connect(ctx context.Context) error {
 
 // explain says which Redis an outage is of.
 func (e *Env) explain(err error) error {
+	if redis.IsPermissionError(err) {
+		return fmt.Errorf("%w; grant the user the ACL rules in docs/redis.md", err)
+	}
 	if errors.Is(err, mq.ErrUnavailable) && e.Redis.String() != "" {
 		return fmt.Errorf("%s: %w", e.Redis, err)
 	}

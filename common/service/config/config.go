@@ -30,6 +30,9 @@ import (
 // File is a config file.
 type File struct {
 	Redis        string                    `yaml:"redis"`
+	RedisCA      string                    `yaml:"redis_ca"`
+	RedisCert    string                    `yaml:"redis_cert"`
+	RedisKey     string                    `yaml:"redis_key"`
 	Namespace    string                    `yaml:"namespace"`
 	WaitReplicas int                       `yaml:"wait_replicas"`
 	Queues       map[string]settings.Edits `yaml:"queues"`
@@ -109,10 +112,20 @@ func Load(name string) (*File, error) {
 	if err := d.decode(documents[0].Body, "", reflect.ValueOf(file).Elem()); err != nil {
 		return nil, err
 	}
+	anchor(file.Dir(), &file.RedisCA, &file.RedisCert, &file.RedisKey)
 	if file.Mail != nil {
 		file.Mail.complete(file.Dir())
 	}
 	return file, nil
+}
+
+// anchor makes relative paths start from a folder.
+func anchor(dir string, paths ...*string) {
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(dir, *path)
+		}
+	}
 }
 
 // readText takes UTF-16 and a byte order mark too, as Windows saves them.

@@ -3,6 +3,7 @@ package redisurl
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -18,15 +19,25 @@ const Default = "redis://127.0.0.1:6379"
 
 // Target is a parsed URL.
 type Target struct {
-	shown   string
+	shown string
+	// tls is nil without TLS. Every client of the target shares it.
+	tls     *tls.Config
 	connect func() redis.UniversalClient
+	// seeds are the hosts that the URL names, and role what it says they are.
+	seeds []*redis.Options
+	role  role
 }
 
 // String is the URL without its credentials and options.
 func (t Target) String() string { return t.shown }
 
-// Connect returns a client, which dials when it is first used.
-func (t Target) Connect() redis.UniversalClient { return t.connect() }
+// Connect returns a client, which dials when it is first used. Until Redis has answered once, its
+// errors say what is wrong with the URL or the certificates, if anything is.
+func (t Target) Connect() redis.UniversalClient {
+	client := t.connect()
+	client.AddHook(&gate{target: t})
+	return client
+}
 
 // A daemon retries by itself and a command should fail fast, so go-redis need not try for long.
 const (
@@ -61,11 +72,11 @@ func Parse(text string) (Target, error) {
 			return Target{}, errors.New("a socket's path must be absolute, as in unix:///run/redis.sock")
 		}
 		u.Host = ""
-		target.connect, err = single(u)
+		err = target.single(u, nil)
 		return target, err
 	}
 
-	forms := map[string]func(*url.URL, []string) (func() redis.UniversalClient, error){"": oneHost, "cluster": cluster, "sentinel": sentinel}
+	forms := map[string]func(*url.URL, []string) error{"": target.single, "cluster": target.cluster, "sentinel": target.sentinel}
 	if transport != "redis" && transport != "rediss" || forms[topology] == nil {
 		return Target{}, errors.New("its scheme must be redis, rediss, unix, redis+cluster, redis+sentinel, rediss+cluster or rediss+sentinel")
 	}
@@ -74,7 +85,7 @@ func Parse(text string) (Target, error) {
 		return Target{}, err
 	}
 	u.Host = hosts[0]
-	target.connect, err = forms[topology](u, hosts)
+	err = forms[topology](u, hosts)
 	return target, err
 }
 
@@ -94,43 +105,45 @@ func splitHosts(list, defaultPort string) ([]string, error) {
 // it does not quote the whole.
 func explain(err error) error { return errors.New(strings.TrimPrefix(err.Error(), "redis: ")) }
 
-func oneHost(u *url.URL, hosts []string) (func() redis.UniversalClient, error) {
+func (t *Target) single(u *url.URL, hosts []string) error {
 	if len(hosts) > 1 {
-		return nil, fmt.Errorf("several hosts need %[1]s+cluster:// or %[1]s+sentinel://", u.Scheme)
+		return fmt.Errorf("several hosts need %[1]s+cluster:// or %[1]s+sentinel://", u.Scheme)
 	}
-	return single(u)
-}
-
-func single(u *url.URL) (func() redis.UniversalClient, error) {
 	o, err := redis.ParseURL(u.String())
 	if err != nil {
-		return nil, explain(err)
+		return explain(err)
 	}
-	o.DialTimeout, o.DialerRetries, o.ContextTimeoutEnabled = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts), true
-	return func() redis.UniversalClient { return redis.NewClient(o) }, nil
+	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	t.tls, t.role, t.connect = o.TLSConfig, role{mode: standalone}, func() redis.UniversalClient { return redis.NewClient(o) }
+	t.addSeeds(redis.Options{Network: o.Network, Username: o.Username, Password: o.Password, DB: o.DB, DialTimeout: o.DialTimeout}, o.Addr)
+	return nil
 }
 
-func cluster(u *url.URL, hosts []string) (func() redis.UniversalClient, error) {
+func (t *Target) cluster(u *url.URL, hosts []string) error {
 	if path := strings.Trim(u.Path, "/"); path != "" && path != "0" {
-		return nil, errors.New("a cluster has no database but 0")
+		return errors.New("a cluster has no database but 0")
 	}
 	o, err := redis.ParseClusterURL(u.String())
 	if err != nil {
-		return nil, explain(err)
+		return explain(err)
 	}
 	if o.Addrs = append(o.Addrs, hosts[1:]...); o.TLSConfig != nil {
 		o.TLSConfig.ServerName = "" // Each node has its own name.
 	}
-	o.DialTimeout, o.DialerRetries, o.ContextTimeoutEnabled = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts), true
-	return func() redis.UniversalClient { return redis.NewClusterClient(o) }, nil
+	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	t.tls, t.role, t.connect = o.TLSConfig, role{mode: clustered}, func() redis.UniversalClient { return newClusterClient(*o) }
+	t.addSeeds(redis.Options{Username: o.Username, Password: o.Password, DialTimeout: o.DialTimeout}, o.Addrs...)
+	return nil
 }
 
 // sentinel takes the URL's credentials as those of Redis, like every other form. The Sentinels' own
 // are the options sentinel_username and sentinel_password.
-func sentinel(u *url.URL, hosts []string) (func() redis.UniversalClient, error) {
+func (t *Target) sentinel(u *url.URL, hosts []string) error {
 	master, database, _ := strings.Cut(strings.Trim(u.Path, "/"), "/")
 	if master == "" {
-		return nil, errors.New("the master's name must follow the hosts, as in redis+sentinel://h1:26379,h2:26379/mymaster")
+		return errors.New("the master's name must follow the hosts, as in redis+sentinel://h1:26379,h2:26379/mymaster")
 	}
 	user, query := u.User, u.Query()
 	u.User, u.Path = url.UserPassword(query.Get("sentinel_username"), query.Get("sentinel_password")), "/"+database
@@ -139,13 +152,26 @@ func sentinel(u *url.URL, hosts []string) (func() redis.UniversalClient, error) 
 	u.RawQuery = query.Encode()
 	o, err := redis.ParseFailoverURL(u.String())
 	if err != nil {
-		return nil, explain(err)
+		return explain(err)
 	}
 	o.MasterName, o.Username = master, user.Username()
 	o.Password, _ = user.Password()
 	if o.SentinelAddrs = append(o.SentinelAddrs, hosts[1:]...); o.TLSConfig != nil {
 		o.TLSConfig.ServerName = ""
 	}
-	o.DialTimeout, o.DialerRetries, o.ContextTimeoutEnabled = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts), true
-	return func() redis.UniversalClient { return redis.NewFailoverClient(o) }, nil
+	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	t.tls, t.role, t.connect = o.TLSConfig, role{mode: watching, master: master}, func() redis.UniversalClient { return redis.NewFailoverClient(o) }
+	t.addSeeds(redis.Options{Username: o.SentinelUsername, Password: o.SentinelPassword, DialTimeout: o.DialTimeout}, o.SentinelAddrs...)
+	return nil
+}
+
+func (t *Target) addSeeds(shared redis.Options, addrs ...string) {
+	shared.TLSConfig, shared.MaxRetries, shared.DialerRetries = t.tls, -1, dialAttempts
+	shared.ContextTimeoutEnabled, shared.DisableIdentity = true, true
+	for _, addr := range addrs {
+		seed := shared
+		seed.Addr = addr
+		t.seeds = append(t.seeds, &seed)
+	}
 }
