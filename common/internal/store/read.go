@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var hintingScript = newPlainScript("hinting", "1")
+var (
+	hintingScript = newPlainScript("hinting", "1")
+	confirmScript = durable(newPlainScript("confirm", "1"))
+)
 
 // Entry is a message that a consumer has read, and now holds.
 type Entry struct {
@@ -45,7 +49,16 @@ func (s *Shard) Read(ctx context.Context, consumer string, count int, block time
 	if reply := cmd.Val(); reply[0] == '-' {
 		return nil, s.explainRefusal(ctx, string(bytes.TrimSpace(reply[1:])))
 	}
-	return s.parseEntries(cmd.Val())
+	entries, err := s.parseEntries(cmd.Val())
+	if err != nil || len(entries) == 0 || s.store.waitReplicas == 0 {
+		return entries, err
+	}
+	// If a message ran before its send was safe, a failover could have it sent again under another ID.
+	held, err := s.run(ctx, confirmScript, anyRevision, consumer, entries[len(entries)-1].EntryID).Bool()
+	if err != nil || !held {
+		return nil, cmp.Or(err, ErrStale)
+	}
+	return entries, nil
 }
 
 // explainRefusal handles an error that reached go-redis as data. A write that changes nothing

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ type Server struct {
 	Version        string
 	EvictionPolicy string
 	MaxMemory      string
+	Clustered      string // "0" or "1"
 	AppendOnly     string // "0" or "1"
 	// Snapshots is set only by Masters: whether it has save points, if it will say.
 	Snapshots *bool
@@ -27,21 +27,26 @@ type Server struct {
 // ErrTooOld refuses a Redis that lacks what the scripts need.
 var ErrTooOld = errors.New("duestream needs Redis 7.0 or later, or Valkey")
 
+var errNodeOfCluster = errors.New("this Redis is a node of a cluster: reach it by a redis+cluster:// URL, or a redis.ClusterClient")
+
 // Server asks Redis, or any node of a cluster, about itself. A refusal to answer, as by an ACL, is no error.
 func (s *Store) Server(ctx context.Context) (Server, error) {
 	server, err := onAnyNode(ctx, s, func(rdb redis.UniversalClient) (Server, error) { return describeServer(ctx, rdb) })
+	if server.Clustered == "1" && s.cluster == nil {
+		return server, errNodeOfCluster
+	}
 	return server, classify(err)
 }
 
 func describeServer(ctx context.Context, rdb redis.UniversalClient) (Server, error) {
 	info, err := rdb.Info(ctx).Result()
-	if errors.Is(classify(err), ErrUnavailable) || redis.IsAuthError(err) || ctx.Err() != nil {
-		return Server{}, cmp.Or(err, ctx.Err())
+	if err != nil && !redis.IsPermissionError(err) && !redis.HasErrorPrefix(err, "unknown command") {
+		return Server{}, err
 	}
 	var server Server
 	fields := map[string]*string{
 		"redis_version": &server.Version, "maxmemory_policy": &server.EvictionPolicy,
-		"maxmemory": &server.MaxMemory, "aof_enabled": &server.AppendOnly,
+		"maxmemory": &server.MaxMemory, "aof_enabled": &server.AppendOnly, "cluster_enabled": &server.Clustered,
 	}
 	for line := range strings.Lines(info) {
 		if name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); fields[name] != nil {
