@@ -23,12 +23,12 @@ func importCommand() *cliapp.Command {
 	return &cliapp.Command{
 		Name: "import", Summary: "send a message for each row of a file", Usage: "--queue QUEUE [options] (FILE | -)",
 		Details: "It reads CSV, TSV, JSON Lines or a JSON array. With a column named body or body_base64, the columns key,\n" +
-			"delay, at, ttl, kind and headers are options. Without one, the whole row is a JSON body.\n" +
-			"It checks every row before it sends any.",
+			"delay, at, ttl, kind, headers, dedupe_for, max_attempts, backoff_min and backoff_max are options. Without\n" +
+			"one, the whole row is a JSON body. It checks every row before it sends any.",
 		Examples: []string{
 			`producer import --queue orders --dry-run orders.csv`,
 			`producer import --queue coupons --key-column code --at-column starts --time-zone Asia/Shanghai coupons.csv`,
-			`duectl ls --queue orders --state dead --json | producer import --queue orders-again -`,
+			`duectl export --queue orders --state dead | producer import --queue orders-again -`,
 		},
 		Flags: slices.Concat(
 			[]cli.Flag{

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"os"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,97 +18,133 @@ import (
 	"github.com/duestream/duestream/common/service/units"
 )
 
-const (
-	pageSize = 500
-	// tableLimit keeps a table, which is built in memory, to what a person can read.
-	tableLimit = 100
-)
+// tableLimit keeps a table to what a person can read.
+const tableLimit = 100
 
 func listCommand() *cliapp.Command {
 	var filter mq.Filter
 	var limit int
 	return &cliapp.Command{
-		Name: "ls", Summary: "list the messages in one state", Usage: "--queue QUEUE --state STATE [--limit N]",
-		Examples: []string{"duectl ls --queue orders --state scheduled", "duectl ls --queue orders --state dead --json"},
-		Flags: []cli.Flag{
-			queueFlag(&filter.Queue),
-			stateFlag(&filter.State, "the `STATE`: scheduled, ready, running or dead"),
-			cliapp.Flag(&limit, "limit", "list `N` at most, or all if 0 (default: 100, or all with --json)", units.ParseCount),
+		Name: "ls", Summary: "list the messages in one state", Usage: "--queue QUEUE --state STATE [filters] [--limit N] [--cursor CURSOR]",
+		Details: "It reads in short steps, so it is safe on a queue of any size. If the limit stops it, it gives the\n" +
+			"cursor from which to go on.",
+		Examples: []string{
+			"duectl ls --queue orders --state scheduled --key-prefix order-4",
+			"duectl ls --queue orders --state dead --error timeout --json",
 		},
+		Flags: slices.Concat(
+			[]cli.Flag{queueFlag(&filter.Queue), stateFlag(&filter.State, "the `STATE`: scheduled, ready, running or dead", allStates...)},
+			filterFlags(&filter),
+			[]cli.Flag{
+				nonEmptyFlag(&filter.Consumer, "consumer", "only the running ones that the consumer `NAME` holds"),
+				cliapp.Flag(&limit, "limit", "list `N` at most, or all if 0 (default: 100, or all with --json)", units.ParseCount),
+				cliapp.Text(&filter.Cursor, "cursor", "go on from the `CURSOR` that an earlier listing gave"),
+			},
+		),
 		Required: []string{"queue", "state"},
+		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
+			if filter.Consumer != "" && filter.State != mq.Running {
+				return cliapp.Usagef("--consumer needs --state running")
+			}
 			if !env.IsSet("limit") && !env.JSON {
 				limit = tableLimit
 			}
-			if err := env.Connect(ctx); err != nil {
-				return err
-			}
-			table := messageTable{state: filter.State}
-			show := table.add
-			if env.JSON {
-				show = func(message render.Message) error { return env.Print(message) }
-			}
-			more, err := list(ctx, mq.NewInspector(env.Client), filter, limit, show)
-			if err == nil && !env.JSON {
-				err = env.Print(table)
-			}
-			if more {
-				fmt.Fprintf(os.Stderr, "These are the first %d: --limit 0 lists them all.\n", limit)
+			next, err := printMessages(ctx, env, filter, limit)
+			if next != "" {
+				fmt.Fprintf(os.Stderr, "That is the limit of %d. For any more, give --limit 0, or go on with --cursor %s\n", limit, next)
 			}
 			return err
 		},
 	}
 }
 
-func stateFlag(target *mq.State, usage string) cli.Flag {
-	return cliapp.Flag(target, "state", usage, func(text string) (mq.State, error) { return mq.State(text), nil })
+func printMessages(ctx context.Context, env *cliapp.Env, filter mq.Filter, limit int) (next string, err error) {
+	inspector := mq.NewInspector(env.Client)
+	if env.JSON {
+		return list(ctx, inspector, filter, limit, func(info *mq.Info) error { return env.Print(render.NewMessage(info)) })
+	}
+	table := messageTable{state: filter.State}
+	if table.now, err = env.RDB.Time(ctx).Result(); err != nil {
+		return "", err
+	}
+	next, err = list(ctx, inspector, filter, limit, table.add)
+	if err == nil && len(table.rows) == 0 {
+		_, err = fmt.Printf("There are no %ss%s.\n", messageNoun(filter.State), conditions(&filter))
+	}
+	return next, errors.Join(table.flush(), err)
 }
 
-// list shows messages page by page, and reports whether the limit, unless 0, left any out.
-func list(ctx context.Context, inspector *mq.Inspector, filter mq.Filter, limit int, show func(render.Message) error) (more bool, err error) {
-	if filter.Limit = pageSize; limit > 0 {
-		filter.Limit = min(limit+1, pageSize)
+// list shows messages up to a limit, unless that is 0, and returns the cursor of any that may follow.
+func list(ctx context.Context, inspector *mq.Inspector, filter mq.Filter, limit int, show func(*mq.Info) error) (next string, err error) {
+	left := limit
+	if limit == 0 {
+		left = math.MaxInt
 	}
-	for shown := 0; ; {
+	for filter.Limit = min(left, pageSize); ; {
 		page, err := inspector.List(ctx, filter)
-		if err != nil {
-			return false, err
+		switch {
+		case err != nil:
+			return "", err
+		case left == 0 && len(page.Messages) == 0 && page.Next == "":
+			return "", nil
+		case left == 0:
+			return filter.Cursor, nil
+		case len(page.Messages) > left:
+			// Only a page's end has a cursor, so one with too many is read again, shorter.
+			filter.Limit = max(filter.Limit/2, left)
+			continue
 		}
 		for i := range page.Messages {
-			if shown++; limit > 0 && shown > limit {
-				return true, nil
-			}
-			if err := show(render.NewMessage(&page.Messages[i])); err != nil {
-				return false, err
+			if err := show(&page.Messages[i]); err != nil {
+				return "", err
 			}
 		}
-		if filter.Cursor = page.Next; page.Next == "" {
-			return false, nil
+		if page.Next == "" {
+			return "", nil
 		}
+		left, filter.Cursor, filter.Limit = left-len(page.Messages), page.Next, min(2*filter.Limit, pageSize)
 	}
 }
 
+// A messageTable is printed in parts, each with its header, so that a long one is never all in memory.
 type messageTable struct {
 	state mq.State
+	now   time.Time
 	rows  [][]string
 }
 
-func (t *messageTable) add(m render.Message) error {
-	when := []string{m.DueAt.String()}
-	if t.state == mq.Dead {
-		when = []string{m.DiedAt.String(), string(m.Reason)}
+func (t *messageTable) add(m *mq.Info) error {
+	if len(t.rows) == 2*pageSize {
+		if err := t.flush(); err != nil {
+			return err
+		}
 	}
-	row := append([]string{m.ID, render.Excerpt(m.Key), render.Excerpt(m.Kind), strconv.Itoa(m.Attempt)}, when...)
-	t.rows = append(t.rows, append(row, render.Excerpt(m.Raw()), render.Excerpt(m.LastError)))
+	_, particulars := t.particulars(m)
+	t.rows = append(t.rows, slices.Concat(
+		[]string{m.ID, render.Excerpt(m.Key), render.Excerpt(m.Kind), strconv.Itoa(m.Attempt)},
+		particulars,
+		[]string{render.Excerpt(string(m.Body)), render.Excerpt(m.LastError)}))
 	return nil
 }
 
-func (t messageTable) Text() string {
-	switch {
-	case len(t.rows) == 0:
-		return fmt.Sprintf("There are no %s messages.", t.state)
-	case t.state == mq.Dead:
-		return render.Table([]string{"id", "key", "kind", "attempt", "died", "reason", "body", "last error"}, t.rows)
+// particulars are the columns that differ from state to state.
+func (t *messageTable) particulars(m *mq.Info) (header, cells []string) {
+	switch t.state {
+	case mq.Dead:
+		return []string{"died", "reason"}, []string{render.Time(m.DiedAt).String(), string(m.Reason)}
+	case mq.Running:
+		return []string{"consumer", "for"}, []string{m.Consumer, render.Since(m.StartedAt, t.now).String()}
 	}
-	return render.Table([]string{"id", "key", "kind", "attempt", "due", "body", "last error"}, t.rows)
+	return []string{"due"}, []string{render.Time(m.DueAt).String()}
+}
+
+func (t *messageTable) flush() error {
+	if len(t.rows) == 0 {
+		return nil
+	}
+	particulars, _ := t.particulars(&mq.Info{})
+	_, err := fmt.Println(render.Table(slices.Concat([]string{"id", "key", "kind", "attempt"}, particulars, []string{"body", "last error"}), t.rows))
+	t.rows = nil
+	return err
 }

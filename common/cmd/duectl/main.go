@@ -2,6 +2,10 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/service/cliapp"
@@ -9,16 +13,33 @@ import (
 
 func main() {
 	cliapp.Main("duectl", "inspect and mend duestream queues",
-		upCommand(), webCommand(), statsCommand(), listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(),
-		setCommand(), pauseCommand(), resumeCommand(), applyCommand(),
-		schedulesCommand(), scheduleCommand(), unscheduleCommand(), checkpointCommand())
+		upCommand(), webCommand(), statsCommand(), watchCommand(), consumersCommand(), checkCommand(),
+		listCommand(), getCommand(), cancelCommand(), rescheduleCommand(), redriveCommand(), purgeCommand(), exportCommand(),
+		setCommand(), pauseCommand(), resumeCommand(), deleteCommand(), applyCommand(),
+		schedulesCommand(), scheduleCommand(), unscheduleCommand(), checkpointCommand(), streamsCommand())
 }
 
 func queueFlag(target *string) cli.Flag { return cliapp.Text(target, "queue", "the `QUEUE`") }
 
 func queuesFlag(target *[]string) cli.Flag {
-	return cliapp.Func("queue", "show only this `QUEUE`; may be repeated", func(name string) error {
-		*target = append(*target, name)
+	return cliapp.Func("queue", "look only at this `QUEUE`; may be repeated", func(name string) error {
+		if !slices.Contains(*target, name) {
+			*target = append(*target, name)
+		}
 		return nil
 	})
+}
+
+// printPartial prints what could be read, unless that is nothing, and passes on why the rest could not.
+func printPartial[L interface {
+	~[]E
+	cliapp.Result
+}, E any](env *cliapp.Env, list L, err error) error {
+	if err == nil {
+		return env.Print(list)
+	}
+	if len(list) == 0 {
+		return err
+	}
+	return errors.Join(env.Print(list), fmt.Errorf("this is incomplete: %w", err))
 }

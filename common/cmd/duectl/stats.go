@@ -2,7 +2,11 @@ package main
 
 import (
 	"context"
+	"math"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,66 +19,119 @@ import (
 func statsCommand() *cliapp.Command {
 	var queues []string
 	return &cliapp.Command{
-		Name: "stats", Summary: "count the messages of each queue by state", Usage: "[--queue QUEUE]",
+		Name: "stats", Summary: "show each queue's counts, ages and rates, and what holds it up", Usage: "[--queue QUEUE]",
+		Details: "Oldest is how long the first ready message has waited for a consumer, and overdue how long the first\n" +
+			"scheduled one has waited for a reaper. Rates are over about 10 seconds, and need a reaper.",
 		Examples: []string{"duectl stats", "duectl stats --queue orders --json"},
 		Flags:    []cli.Flag{queuesFlag(&queues)},
 		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
-			if err != nil {
-				return err
-			}
-			table := make(statsTable, len(stats))
-			for i, s := range stats {
-				table[i] = queueStats{
-					Queue: s.Queue, Scheduled: s.Scheduled, Ready: s.Ready, Running: s.Running, Dead: s.Dead,
-					Paused: s.Config.Paused, Outbox: s.Outbox, Schedules: s.Schedules, Totals: totals(s.Totals), Settings: settings.View{Config: s.Config},
-				}
-			}
-			return env.Print(table)
+			table, err := readStats(ctx, env, queues)
+			return printPartial(env, table, err)
 		},
 	}
 }
 
 type queueStats struct {
-	Queue     string        `json:"queue"`
-	Scheduled int64         `json:"scheduled"`
-	Ready     int64         `json:"ready"`
-	Running   int64         `json:"running"`
-	Dead      int64         `json:"dead"`
-	Paused    bool          `json:"paused"`
-	Outbox    int64         `json:"outbox"`
-	Schedules int64         `json:"schedules"`
-	Totals    totals        `json:"totals"`
-	Settings  settings.View `json:"settings"`
-}
-
-type totals struct {
-	Sent      int64 `json:"sent"`
-	Handled   int64 `json:"handled"`
-	Died      int64 `json:"died"`
-	Cancelled int64 `json:"cancelled"`
-	Replaced  int64 `json:"replaced"`
-	Failed    int64 `json:"failed"`
-	Reclaimed int64 `json:"reclaimed"`
-	Trimmed   int64 `json:"trimmed"`
+	render.Stats
+	Settings settings.View `json:"settings"`
 }
 
 type statsTable []queueStats
 
+func readStats(ctx context.Context, env *cliapp.Env, queues []string) (statsTable, error) {
+	stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
+	table := make(statsTable, len(stats))
+	for i := range stats {
+		table[i] = queueStats{render.NewStats(&stats[i]), settings.View{Config: stats[i].Config}}
+	}
+	return table, err
+}
+
+const noQueues = "There are no queues yet."
+
 func (t statsTable) Text() string {
 	if len(t) == 0 {
-		return "There are no queues yet."
+		return noQueues
 	}
-	rows := make([][]string, len(t))
-	for i, s := range t {
-		rows[i] = []string{s.Queue}
-		for _, count := range []int64{s.Scheduled, s.Ready, s.Running, s.Dead, s.Outbox, s.Schedules, s.Totals.Handled} {
-			rows[i] = append(rows[i], strconv.FormatInt(count, 10))
-		}
-		if s.Paused {
-			rows[i] = append(rows[i], "paused")
-		}
+	return strings.TrimSpace(t.within(math.MaxInt) + "\n\n" + strings.Join(t.diagnose(), "\n"))
+}
+
+type statsColumn struct {
+	name string
+	cell func(*queueStats) string
+}
+
+var statsColumns = []statsColumn{
+	{"queue", func(q *queueStats) string { return q.Queue }},
+	{"scheduled", func(q *queueStats) string { return number(q.Scheduled) }},
+	{"ready", func(q *queueStats) string { return number(q.Ready) }},
+	{"running", func(q *queueStats) string { return number(q.Running) }},
+	{"dead", func(q *queueStats) string { return number(q.Dead) }},
+	{"outbox", func(q *queueStats) string { return number(q.Outbox) }},
+	{"oldest", func(q *queueStats) string { return ageIfAny(q.OldestReady) }},
+	{"overdue", func(q *queueStats) string { return ageIfAny(q.Overdue) }},
+	{"sent/s", func(q *queueStats) string { return q.rate(q.Rates.Sent) }},
+	{"handled/s", func(q *queueStats) string { return q.rate(q.Rates.Handled) }},
+	{"failed/s", func(q *queueStats) string { return q.rate(q.Rates.Failed) }},
+	{"consumers", func(q *queueStats) string { return strconv.Itoa(q.Consumers) }},
+	{"reaper", (*queueStats).reaper},
+}
+
+// spareColumns are dropped in turn from a table that is too wide. The diagnosis covers the first few.
+var spareColumns = []string{"reaper", "consumers", "overdue", "outbox", "sent/s", "failed/s", "handled/s"}
+
+// within is the table with as many columns as fit a width.
+func (t statsTable) within(width int) string {
+	columns := slices.Clone(statsColumns)
+	drop := func(name string) {
+		columns = slices.DeleteFunc(columns, func(column statsColumn) bool { return column.name == name })
 	}
-	return render.Table([]string{"queue", "scheduled", "ready", "running", "dead", "outbox", "schedules", "handled"}, rows)
+	if !slices.ContainsFunc(t, func(q queueStats) bool { return q.Outbox > 0 }) {
+		drop("outbox")
+	}
+	for spare := spareColumns; ; spare = spare[1:] {
+		header, rows := make([]string, len(columns)), make([][]string, len(t))
+		for c, column := range columns {
+			header[c] = column.name
+			for r := range t {
+				rows[r] = append(rows[r], column.cell(&t[r]))
+			}
+		}
+		table := render.Table(header, rows)
+		if len(spare) == 0 || !slices.ContainsFunc(strings.Split(table, "\n"), func(line string) bool { return render.Width(line) > width }) {
+			return table
+		}
+		drop(spare[0])
+	}
+}
+
+func number(n int64) string { return strconv.FormatInt(n, 10) }
+
+func ageIfAny(age render.Age) string {
+	if age == 0 {
+		return "-"
+	}
+	return age.String()
+}
+
+// rate leaves out what it cannot vouch for: rates count from a note that reapers keep.
+func (q *queueStats) rate(perSecond float64) string {
+	switch {
+	case !q.ReaperAlive:
+		return "-"
+	case perSecond > 0 && perSecond < 10:
+		return strconv.FormatFloat(perSecond, 'f', 1, 64)
+	}
+	return strconv.FormatFloat(perSecond, 'f', 0, 64)
+}
+
+func (q *queueStats) reaper() string {
+	switch {
+	case q.ReaperAlive:
+		return "alive"
+	case q.TendedAt.IsZero():
+		return "none"
+	}
+	return "gone " + render.Since(time.Time(q.TendedAt), time.Time(q.At)).String()
 }

@@ -35,6 +35,11 @@ type Command struct {
 	Connect bool
 	// Run's context ends at the first SIGINT or SIGTERM. A second one ends the process.
 	Run func(ctx context.Context, env *Env) error
+
+	// standalone says that it needs nothing of Env but the arguments, so a wrong URL cannot stop it.
+	standalone bool
+	// arguments are the only ones that it takes, if they are few.
+	arguments []string
 }
 
 // Main runs the command that the process's arguments name, and exits.
@@ -61,7 +66,7 @@ func run(ctx context.Context, name, summary string, commands []*Command) error {
 		Version:        Version(),
 		Action:         refuseUnknownCommand,
 	}
-	for _, command := range commands {
+	for _, command := range append(commands, completionCommand(name, commands, shared)) {
 		app.Commands = append(app.Commands, command.build(name, env, shared))
 	}
 	return app.RunContext(ctx, flagsAfterCommand(app, os.Args))
@@ -85,17 +90,22 @@ func (c *Command) build(binary string, env *Env, shared []cli.Flag) *cli.Command
 					return err
 				}
 			}
-			if err := env.open(); err != nil {
-				return err
-			}
-			if c.Connect {
-				if err := env.Connect(parsed.Context); err != nil {
-					return env.explain(err)
-				}
-			}
-			return env.explain(c.Run(parsed.Context, env))
+			return env.explain(c.run(parsed.Context, env))
 		},
 	}
+}
+
+func (c *Command) run(ctx context.Context, env *Env) (err error) {
+	if !c.standalone {
+		err = env.open()
+	}
+	if err == nil && c.Connect {
+		err = env.Connect(ctx)
+	}
+	if err == nil {
+		err = c.Run(ctx, env)
+	}
+	return err
 }
 
 func refuseUnknownCommand(parsed *cli.Context) error {

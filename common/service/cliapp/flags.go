@@ -1,6 +1,7 @@
 package cliapp
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -80,6 +81,28 @@ func Flag[T any](target *T, name, usage string, parse func(string) (T, error)) c
 // Text is a flag that takes any text, and so never repeats it in an error.
 func Text(target *string, name, usage string) cli.Flag {
 	return Flag(target, name, usage, func(text string) (string, error) { return text, nil })
+}
+
+// choice is the value of a flag that takes one of a few words, which a shell can complete.
+type choice struct {
+	setter
+	words []string
+}
+
+// Choice is a flag that calls set with one of some words each time it is given.
+func Choice[T ~string](name, usage string, words []T, set func(T)) cli.Flag {
+	var value choice
+	for _, word := range words {
+		value.words = append(value.words, string(word))
+	}
+	value.setter = func(text string) error {
+		if !slices.Contains(value.words, text) {
+			return fmt.Errorf("it must be one of: %s", strings.Join(value.words, ", "))
+		}
+		set(T(text))
+		return nil
+	}
+	return &cli.GenericFlag{Name: name, Usage: usage, Value: value}
 }
 
 // Switch is a flag without a value.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/duestream/duestream/common/mq"
@@ -67,14 +68,33 @@ func HeaderQuery(headers map[string]string) string {
 	return query.Encode()
 }
 
+// Policy is what a message has of its own, in place of its queue's settings.
+type Policy struct {
+	TTL         string `json:"ttl,omitempty"`
+	DedupeFor   string `json:"dedupe_for,omitempty"`
+	MaxAttempts int    `json:"max_attempts,omitempty"`
+	BackoffMin  string `json:"backoff_min,omitempty"`
+	BackoffMax  string `json:"backoff_max,omitempty"`
+}
+
+// NewPolicy describes those of the options that are set.
+func NewPolicy(ttl, dedupeFor time.Duration, retry mq.RetryPolicy) Policy {
+	return Policy{
+		TTL: DurationIfSet(ttl), DedupeFor: DurationIfSet(dedupeFor),
+		MaxAttempts: retry.MaxAttempts, BackoffMin: DurationIfSet(retry.BackoffMin), BackoffMax: DurationIfSet(retry.BackoffMax),
+	}
+}
+
 // Message is a stored message.
 type Message struct {
 	Delivery
-	State     mq.State  `json:"state"`
-	SentAt    Time      `json:"sent_at"`
-	ExpiresAt Time      `json:"expires_at,omitzero"`
+	State     mq.State `json:"state"`
+	SentAt    Time     `json:"sent_at"`
+	ExpiresAt Time     `json:"expires_at,omitzero"`
+	Policy
 	LastError string    `json:"last_error,omitempty"`
 	Consumer  string    `json:"consumer,omitempty"`
+	StartedAt Time      `json:"started_at,omitzero"`
 	Successor string    `json:"successor,omitempty"`
 	Reason    mq.Reason `json:"reason,omitempty"`
 	DiedAt    Time      `json:"died_at,omitzero"`
@@ -87,18 +107,24 @@ func NewMessage(i *mq.Info) Message {
 			ID: i.ID, Queue: i.Queue, Key: i.Key, Kind: i.Kind, Topic: i.Topic, Attempt: i.Attempt,
 			Body: i.Body, Headers: i.Headers, DueAt: i.DueAt,
 		}),
-		State: i.State, SentAt: Time(i.SentAt), ExpiresAt: Time(i.ExpiresAt),
-		LastError: i.LastError, Consumer: i.Consumer, Successor: i.Successor,
+		State: i.State, SentAt: Time(i.SentAt), ExpiresAt: Time(i.ExpiresAt), Policy: NewPolicy(i.TTL, i.DedupeFor, i.Retry),
+		LastError: i.LastError, Consumer: i.Consumer, StartedAt: Time(i.StartedAt), Successor: i.Successor,
 		Reason: i.Reason, DiedAt: Time(i.DiedAt),
 	}
 }
 
 // Text shows every field, and the body last.
 func (m Message) Text() string {
+	attempt := strconv.Itoa(m.Attempt)
+	if m.MaxAttempts > 0 {
+		attempt += " of " + strconv.Itoa(m.MaxAttempts)
+	}
 	fields := []string{
 		"id", m.ID, "queue", m.Queue, "key", m.Key, "kind", m.Kind, "topic", m.Topic,
-		"state", string(m.State), "attempt", strconv.Itoa(m.Attempt),
-		"sent", m.SentAt.String(), "due", m.DueAt.String(), "expires", m.ExpiresAt.String(), "consumer", m.Consumer, "successor", m.Successor,
+		"state", string(m.State), "attempt", attempt,
+		"sent", m.SentAt.String(), "due", m.DueAt.String(), "expires", m.ExpiresAt.String(),
+		"ttl", m.TTL, "dedupe for", m.DedupeFor, "backoff min", m.BackoffMin, "backoff max", m.BackoffMax,
+		"consumer", m.Consumer, "started", m.StartedAt.String(), "successor", m.Successor,
 		"died", m.DiedAt.String(), "reason", string(m.Reason), "last error", m.LastError,
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/duestream/duestream/common/service/units"
 )
 
 // unsafe runes move the cursor, start an escape sequence or reorder what follows.
@@ -49,7 +51,40 @@ func Lines(s string) string {
 // Excerpt is the start of a text, for a table's cell.
 func Excerpt(s string) string {
 	const width = 48
-	return text.Snip(Text(s[:min(len(s), 16*width)]), width, "…")
+	return Clip(Text(s[:min(len(s), 16*width)]), width)
+}
+
+// Width is how many columns of a terminal a line takes.
+func Width(line string) int { return text.StringWidthWithoutEscSequences(line) }
+
+// Clip cuts a line to some columns of a terminal, and ends it with … if that leaves anything out.
+func Clip(line string, width int) string {
+	if Width(line) <= width {
+		return line
+	}
+	used := Width("…")
+	for i, r := range line {
+		if used += text.RuneWidth(r); used > width {
+			return line[:i] + "…"
+		}
+	}
+	return line
+}
+
+// Count gives a number with its noun.
+func Count[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// DurationIfSet is empty for a duration of zero.
+func DurationIfSet(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return units.FormatDuration(d)
 }
 
 // WriteJSON writes a value as one line, in one call of Write.

@@ -23,17 +23,30 @@ const (
 	TTL        Option = "ttl"
 	Kind       Option = "kind"
 	Headers    Option = "headers"
+
+	DedupeFor   Option = "dedupe_for"
+	MaxAttempts Option = "max_attempts"
+	BackoffMin  Option = "backoff_min"
+	BackoffMax  Option = "backoff_max"
 )
 
 // NameableOptions are those that [Config.Columns] can have.
 var NameableOptions = []Option{Body, Key, Delay, At, TTL, Kind, Headers}
 
-var allOptions = append([]Option{BodyBase64}, NameableOptions...)
+var (
+	// sendOptions are all but the body.
+	sendOptions = []Option{Key, Delay, At, TTL, Kind, Headers, DedupeFor, MaxAttempts, BackoffMin, BackoffMax}
+	allOptions  = append([]Option{BodyBase64, Body}, sendOptions...)
+)
 
 // dueAt is what duectl calls at, and exported are the other fields that it lists.
 const dueAt = "due_at"
 
-var exported = []string{"id", "queue", "attempt", "topic", "state", "sent_at", "expires_at", "last_error", "consumer", "successor", "reason", "died_at"}
+var exported = []string{
+	"id", "queue", "attempt", "topic", "state", "sent_at", "expires_at", "last_error", "consumer", "started_at", "successor", "reason", "died_at",
+}
+
+func isExported(row *tabular.Row) bool { return row.Get("attempt").Type != tabular.Absent }
 
 // synonyms match what people call a column when they mean an option. Slips are found besides.
 var synonyms = map[Option]*regexp.Regexp{
@@ -144,7 +157,7 @@ func (m *mapper) checkUnused(row *tabular.Row) error {
 		for _, option := range suspects {
 			if m.field(row, option).Type == tabular.Absent {
 				fix := "rename it"
-				if option != BodyBase64 {
+				if slices.Contains(NameableOptions, option) {
 					fix += fmt.Sprintf(", or give --%s-column %s", option, quote(field.Label))
 				}
 				return badFile(row, "the column %s may be meant as %s: %s; if it is not, give --ignore-column %[1]s", quote(field.Label), option, fix)
@@ -152,8 +165,7 @@ func (m *mapper) checkUnused(row *tabular.Row) error {
 		}
 		if !known && len(m.suspects) < mostRemembered && len(field.Name) < mostRemembered {
 			m.suspects[field.Name] = suspects
-			isExport := slices.Contains(exported, field.Name) && row.Get("attempt").Type != tabular.Absent
-			if !m.accountedFor(field.Name) && !isExport {
+			if expected := slices.Contains(exported, field.Name) && isExported(row); !expected && !m.accountedFor(field.Name) {
 				m.warn(fmt.Sprintf("the column %s is not an option, and is left out", quote(field.Label)))
 			}
 		}

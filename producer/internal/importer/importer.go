@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"strconv"
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/progress"
 	"github.com/duestream/duestream/common/service/render"
 	"github.com/duestream/duestream/common/service/tabular"
 	"github.com/duestream/duestream/common/service/units"
@@ -117,9 +117,9 @@ func skippable(err error) bool {
 // Check reads the whole file, and lists its bad rows.
 func Check(ctx context.Context, source *Source, config Config) (*Import, error) {
 	i := &Import{config: config, source: source}
-	bar := newProgress(config.Notes, "checking", source.size, true)
-	defer bar.clear()
-	p, err := newPass(io.TeeReader(source.reader(), bar), &config, bar.note)
+	bar := progress.New(config.Notes, "checking", source.size, true)
+	defer bar.Clear()
+	p, err := newPass(io.TeeReader(source.reader(), bar), &config, bar.Note)
 	if err != nil {
 		return nil, source.explain(err)
 	}
@@ -132,18 +132,18 @@ func Check(ctx context.Context, source *Source, config Config) (*Import, error) 
 		case skippable(err):
 			// A row that is left out is always named, so that it can be sent later.
 			if i.bad++; i.bad <= mostListed || config.SkipBadRows {
-				bar.note(p.describe(err))
+				bar.Note(p.describe(err))
 			}
 		case !errors.Is(err, io.EOF):
 			return nil, source.explain(err)
 		case i.bad > 0 && !config.SkipBadRows:
-			return nil, fmt.Errorf("%s has %s in %d: mend the file, or send the rest with --skip-bad-rows", source.name, count(i.bad, "bad row"), i.good+i.bad)
+			return nil, fmt.Errorf("%s has %s in %d: mend the file, or send the rest with --skip-bad-rows", source.name, render.Count(i.bad, "bad row"), i.good+i.bad)
 		case i.bad > 0 && i.good == 0:
 			return nil, fmt.Errorf("%s has only bad rows", source.name)
 		case i.good == 0 && config.Rows != nil:
-			return nil, fmt.Errorf("%s has %s, and --rows %s names none of them", source.name, count(p.row-1, "row"), config.Rows)
+			return nil, fmt.Errorf("%s has %s, and --rows %s names none of them", source.name, render.Count(p.row-1, "row"), config.Rows)
 		default:
-			p.noteGuesses(bar.note)
+			p.noteGuesses(bar.Note)
 			return i, nil
 		}
 	}
@@ -161,7 +161,7 @@ func (p *pass) describe(err error) string {
 func (p *pass) noteGuesses(note func(string)) {
 	layout, given := p.reader.Layout(), p.mapper.config.File
 	if layout.Titles > 0 {
-		note(fmt.Sprintf("took line %d as the header, and left out %s above it", layout.Header.Line, count(layout.Titles, "row")))
+		note(fmt.Sprintf("took line %d as the header, and left out %s above it", layout.Header.Line, render.Count(layout.Titles, "row")))
 	}
 	if rows := p.row - 1; rows == 1 && p.chosen == nil && p.mapper.list != "" {
 		note(fmt.Sprintf("the file is one object, and so one message; for one from each item of %s, import that array alone", quote(p.mapper.list)))
@@ -210,13 +210,6 @@ func (i *Import) entries(ctx context.Context) iter.Seq2[*entry, error] {
 		}
 		yield(nil, i.source.explain(err))
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }
 
 // quote shows the start of a value from the file.

@@ -20,7 +20,7 @@ type mapper struct {
 
 	started, wholeRow, readsDueAt bool
 	columns                       map[Option]string
-	saidUntimed                   bool
+	saidUntimed, saidDead         bool
 	// list is a field of the first row that has objects in it, which may be the rows that were meant.
 	list string
 	// suspects has the options that each name seen so far may be meant as.
@@ -61,7 +61,7 @@ func (m *mapper) fill(e *entry, row *tabular.Row) error {
 
 func (m *mapper) readOptions(e *entry, row *tabular.Row) error {
 	timings := 0
-	for _, option := range []Option{Key, Delay, At, TTL, Kind, Headers} {
+	for _, option := range sendOptions {
 		field := m.field(row, option)
 		text, named := field.Value(), m.config.Columns[option]
 		switch {
@@ -88,7 +88,22 @@ func (m *mapper) readOptions(e *entry, row *tabular.Row) error {
 	if timings > 1 {
 		return errors.New("it has both a delay and a time: leave one empty")
 	}
+	if !m.wholeRow && row.Get("state").Value() == string(mq.Dead) && isExported(row) {
+		m.revive(e, row)
+	}
 	return nil
+}
+
+// revive starts a dead letter's TTL again, as a redrive does. From its old due time, it would expire at once.
+func (m *mapper) revive(e *entry, row *tabular.Row) {
+	if !m.saidDead {
+		m.saidDead = true
+		m.warn(fmt.Sprintf("line %d was a dead letter, and is sent as a live message, as is any other such row", row.Line))
+	}
+	mayExpire := e.TTL > 0 || row.Get("reason").Value() == string(mq.Expired)
+	if mayExpire && m.field(row, At).Name == dueAt {
+		e.When, e.at = mq.After(e.delay), time.Time{}
+	}
 }
 
 // rounded matches what a spreadsheet makes of a long number.
@@ -116,6 +131,14 @@ func (m *mapper) set(e *entry, option Option, field tabular.Field, text string) 
 		e.TTL, err = m.durations.get(text, m.parseDuration)
 	case Headers:
 		err = readHeaders(&e.Message, text)
+	case DedupeFor:
+		e.DedupeFor, err = m.durations.get(text, m.parseDuration)
+	case MaxAttempts:
+		e.Retry.MaxAttempts, err = units.ParsePositive(text)
+	case BackoffMin:
+		e.Retry.BackoffMin, err = m.durations.get(text, m.parseDuration)
+	case BackoffMax:
+		e.Retry.BackoffMax, err = m.durations.get(text, m.parseDuration)
 	}
 	return err
 }

@@ -8,11 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/units"
 )
 
 // Planned is a message that an import would send. Its JSON can itself be imported.
@@ -23,7 +20,7 @@ type Planned struct {
 	Headers map[string]string `json:"headers,omitempty"`
 	Delay   string            `json:"delay,omitempty"`
 	At      render.Time       `json:"at,omitzero"`
-	TTL     string            `json:"ttl,omitempty"`
+	render.Policy
 
 	line int
 }
@@ -42,21 +39,10 @@ func (i *Import) Preview(ctx context.Context) iter.Seq2[Planned, error] {
 }
 
 func plan(e *entry) Planned {
-	body := render.Body{Base64: e.Body}
-	if utf8.Valid(e.Body) {
-		body = render.Body{Text: new(string(e.Body))}
-	}
 	return Planned{
-		Key: e.Key, Kind: e.Kind, Body: body, Headers: e.Headers,
-		Delay: formatIfSet(e.delay), At: render.Time(e.at), TTL: formatIfSet(e.TTL), line: e.line,
+		Key: e.Key, Kind: e.Kind, Body: render.NewBody(e.Body), Headers: e.Headers,
+		Delay: render.DurationIfSet(e.delay), At: render.Time(e.at), Policy: render.NewPolicy(e.TTL, e.DedupeFor, e.Retry), line: e.line,
 	}
-}
-
-func formatIfSet(d time.Duration) string {
-	if d == 0 {
-		return ""
-	}
-	return units.FormatDuration(d)
 }
 
 // Sample is the first few messages, and what an import would come to.
@@ -68,9 +54,9 @@ type Sample struct {
 // Sample is [Import.Preview] for people.
 func (i *Import) Sample(ctx context.Context) (Sample, error) {
 	const most = 20
-	sample := Sample{summary: fmt.Sprintf("would send %s to %s", count(i.good, "message"), destination(&i.config.Base))}
+	sample := Sample{summary: fmt.Sprintf("would send %s to %s", render.Count(i.good, "message"), destination(&i.config.Base))}
 	if i.bad > 0 {
-		sample.summary += ", and skip " + count(i.bad, "bad row")
+		sample.summary += ", and skip " + render.Count(i.bad, "bad row")
 	}
 	for planned, err := range i.Preview(ctx) {
 		if err != nil {

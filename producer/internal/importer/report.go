@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/render"
 )
 
 // Report is the result of an import, whole or cut off.
@@ -48,13 +49,13 @@ func (r *Report) stoppedAt(p place) {
 
 // Text is one line.
 func (r Report) Text() string {
-	rows := count(r.total, "row")
+	rows := render.Count(r.total, "row")
 	if r.sent() != r.total {
 		rows = fmt.Sprintf("%d of %s", r.sent(), rows)
 	}
 	text := fmt.Sprintf("sent %s to %s: %d created, %d duplicate, %d replaced", rows, r.destination, r.Created, r.Duplicate, r.Replaced)
 	if r.Skipped > 0 {
-		text += "; skipped " + count(r.Skipped, "bad row")
+		text += "; skipped " + render.Count(r.Skipped, "bad row")
 	}
 	return text
 }
@@ -62,7 +63,7 @@ func (r Report) Text() string {
 // cutOff adds to the cause how far the import got, and how to go on.
 func (r *Report) cutOff(cause error) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "the import stopped after %d of %s", r.sent(), count(r.total, "row"))
+	fmt.Fprintf(&text, "the import stopped after %d of %s", r.sent(), render.Count(r.total, "row"))
 	if r.stop.row > 0 {
 		fmt.Fprintf(&text, ", at row %d on line %d", r.stop.row, r.stop.line)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/progress"
 )
 
 // A batch is about one call to Redis, so an outage leaves few rows in doubt.
@@ -28,9 +29,9 @@ var errInterrupted = errors.New("interrupted")
 
 // Send sends the good rows. If it is cut off, the report and the error say which rows are left.
 func (i *Import) Send(ctx context.Context, client *mq.Client) (Report, error) {
-	s := &sender{client: client, wait: !i.config.Base.NoWait, bar: newProgress(i.config.Notes, "sending", int64(i.good), false)}
+	s := &sender{client: client, wait: !i.config.Base.NoWait, bar: progress.New(i.config.Notes, "sending", int64(i.good), false)}
 	s.report = Report{Queue: i.config.Base.Queue, Skipped: i.bad, total: i.good, destination: destination(&i.config.Base)}
-	defer s.bar.clear()
+	defer s.bar.Clear()
 
 	reading, stopReading := context.WithCancel(ctx)
 	batches, done := make(chan batch), make(chan struct{})
@@ -102,7 +103,7 @@ func (i *Import) readBatches(ctx context.Context, out chan<- batch) {
 type sender struct {
 	client *mq.Client
 	wait   bool
-	bar    *progress
+	bar    *progress.Bar
 
 	report          Report
 	unsent, unknown []span
@@ -154,14 +155,14 @@ func (s *sender) account(b *batch, receipts []mq.Receipt) (cause error) {
 		}
 	}
 	b.messages, b.places = b.messages[:kept], b.places[:kept]
-	s.bar.add(s.report.sent() - sentBefore)
+	s.bar.Add(s.report.sent() - sentBefore)
 	return cause
 }
 
 func (s *sender) waitForRoom(ctx context.Context, pause time.Duration) error {
 	if !s.saidFull {
 		s.saidFull = true
-		s.bar.note("the queue is full: waiting for room")
+		s.bar.Note("the queue is full: waiting for room")
 	}
 	select {
 	case <-ctx.Done():

@@ -185,8 +185,14 @@ components:
         state: {$ref: "#/components/schemas/State"}
         sent_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}
+        ttl: {$ref: "#/components/schemas/Duration"}
+        dedupe_for: {$ref: "#/components/schemas/Duration"}
+        max_attempts: {type: integer, description: "Like ttl and the backoffs, it is absent unless the message has its own."}
+        backoff_min: {$ref: "#/components/schemas/Duration"}
+        backoff_max: {$ref: "#/components/schemas/Duration"}
         last_error: {type: string}
         consumer: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
         successor: {type: string}
         reason: {type: string}
         died_at: {$ref: "#/components/schemas/Time"}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/progress"
+	"github.com/duestream/duestream/common/service/render"
+)
+
+func redriveCommand() *cliapp.Command {
+	return inBulk(&cliapp.Command{
+		Name: "redrive", Summary: "make dead letters ready again", Usage: "--queue QUEUE (--id ID | --all [filters]) [--yes]",
+		Details: "Each keeps its ID and gets all its attempts back. One stays dead if a live message has its key\n" +
+			"or the queue is full, and the exit code is then 4.",
+		Examples: []string{"duectl redrive --queue orders --all", "duectl redrive --queue orders --all --error timeout --yes"},
+	}, bulk{
+		doing: "redriving", states: []mq.State{mq.Dead}, stateUsage: "the `STATE`, which can only be dead",
+		act: func(ctx context.Context, inspector *mq.Inspector, filter mq.Filter) (bulkReport, error) {
+			result, err := inspector.Redrive(ctx, filter)
+			return redriven{Queue: filter.Queue, Redriven: result.Redriven, KeyLive: result.KeyLive, Full: result.Full}, err
+		},
+	})
+}
+
+func purgeCommand() *cliapp.Command {
+	return inBulk(&cliapp.Command{
+		Name: "purge", Summary: "remove messages for good", Usage: "--queue QUEUE [--state STATE] (--id ID | --all [filters]) [--yes]",
+		Details: "It leaves those that are sent or die after it starts. The handler of a running one is told to stop.\n" +
+			"To keep a copy, run duectl export with the same state and filters first.",
+		Examples: []string{"duectl purge --queue orders --all", "duectl purge --queue orders --state scheduled --all --key-prefix test- --yes"},
+	}, bulk{
+		doing: "purging", states: allStates, stateUsage: "the `STATE`: scheduled, ready, running or dead (default: dead)",
+		act: func(ctx context.Context, inspector *mq.Inspector, filter mq.Filter) (bulkReport, error) {
+			result, err := inspector.Purge(ctx, filter)
+			return purged{Queue: filter.Queue, State: filter.State, Purged: result.Purged}, err
+		},
+	})
+}
+
+// A bulk is a change to one message, or to all that some filters choose.
+type bulk struct {
+	doing, stateUsage string
+	states            []mq.State
+	act               func(context.Context, *mq.Inspector, mq.Filter) (bulkReport, error)
+
+	verb   string
+	filter mq.Filter
+	yes    bool
+}
+
+type bulkReport interface {
+	cliapp.Result
+	changed() int
+	// leftBehind says why any that were chosen could not be changed.
+	leftBehind() error
+}
+
+func inBulk(command *cliapp.Command, b bulk) *cliapp.Command {
+	b.verb, b.filter.State = command.Name, mq.Dead
+	command.Flags = slices.Concat([]cli.Flag{
+		queueFlag(&b.filter.Queue),
+		stateFlag(&b.filter.State, b.stateUsage, b.states...),
+		nonEmptyFlag(&b.filter.ID, "id", "the `ID` of one"),
+		cliapp.Switch(&b.filter.All, "all", "all of them, or all that the filters choose"),
+	}, filterFlags(&b.filter), []cli.Flag{cliapp.Switch(&b.yes, "yes", "do not ask before --all")})
+	command.Required, command.OneOf = []string{"queue"}, [][]string{{"id", "all"}}
+	command.Connect, command.Run = true, b.run
+	return command
+}
+
+func (b *bulk) run(ctx context.Context, env *cliapp.Env) error {
+	if !b.filter.All && conditions(&b.filter) != "" {
+		return cliapp.Usagef("filters go with --all, not with --id")
+	}
+	inspector := mq.NewInspector(env.Client)
+	var total int64
+	if b.filter.All {
+		var err error
+		if total, err = b.agree(ctx, inspector); err != nil {
+			return err
+		}
+	}
+	bar := progress.New(os.Stderr, b.doing, total, false)
+	b.filter.Progress = b.tell(bar)
+	report, err := b.act(ctx, inspector, b.filter)
+	bar.Clear()
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	if err != nil && report.changed() == 0 {
+		return err
+	} else if err != nil {
+		err = fmt.Errorf("%w; it may have got further than it says, and the same command does the rest", err)
+	}
+	return errors.Join(env.Print(report), err, report.leftBehind())
+}
+
+// agree asks, unless --yes has answered, and returns about how many messages there are to change.
+func (b *bulk) agree(ctx context.Context, inspector *mq.Inspector) (total int64, err error) {
+	if b.yes && conditions(&b.filter) != "" {
+		return progress.Unknown, nil // Counting them would take as long again.
+	}
+	if total, err = countMessages(ctx, inspector, b.filter); err != nil || b.yes {
+		return total, err
+	}
+	return total, confirm(ctx, fmt.Sprintf("%s %s of queue %s%s",
+		b.verb, render.Count(total, messageNoun(b.filter.State)), b.filter.Queue, conditions(&b.filter)))
+}
+
+// tell moves the bar or, where there can be none, writes a line now and then.
+func (b *bulk) tell(bar *progress.Bar) func(changed int) {
+	const lineEvery = 10_000
+	before, inLines := 0, !progress.CanRedraw(os.Stderr)
+	return func(changed int) {
+		if bar.Add(changed - before); inLines && changed/lineEvery > before/lineEvery {
+			bar.Note(fmt.Sprintf("%s: %d so far", b.doing, changed))
+		}
+		before = changed
+	}
+}
+
+func countMessages(ctx context.Context, inspector *mq.Inspector, filter mq.Filter) (count int64, err error) {
+	if conditions(&filter) == "" {
+		stats, err := inspector.Stats(ctx, filter.Queue)
+		if err != nil {
+			return 0, err
+		}
+		s := stats[0]
+		return map[mq.State]int64{mq.Scheduled: s.Scheduled, mq.Ready: s.Ready, mq.Running: s.Running, mq.Dead: s.Dead}[filter.State], nil
+	}
+	for _, err := range eachMessage(ctx, inspector, filter) {
+		if err != nil {
+			return 0, err
+		}
+		count++
+	}
+	return count, nil
+}
+
+type redriven struct {
+	Queue    string `json:"queue"`
+	Redriven int    `json:"redriven"`
+	KeyLive  int    `json:"key_live"`
+	Full     int    `json:"full"`
+}
+
+func (r redriven) Text() string {
+	return fmt.Sprintf("redrove %s of queue %s", render.Count(r.Redriven, messageNoun(mq.Dead)), r.Queue)
+}
+
+func (r redriven) changed() int { return r.Redriven }
+
+func (r redriven) leftBehind() error {
+	var causes []string
+	if r.KeyLive > 0 {
+		causes = append(causes, fmt.Sprintf("%d because a live message has the key", r.KeyLive))
+	}
+	if r.Full > 0 {
+		causes = append(causes, fmt.Sprintf("%d because the queue is full", r.Full))
+	}
+	if causes == nil {
+		return nil
+	}
+	return cliapp.WrongStatef("still dead: %s", strings.Join(causes, ", and "))
+}
+
+type purged struct {
+	Queue  string   `json:"queue"`
+	State  mq.State `json:"state"`
+	Purged int      `json:"purged"`
+}
+
+func (p purged) Text() string {
+	return fmt.Sprintf("purged %s of queue %s", render.Count(p.Purged, messageNoun(p.State)), p.Queue)
+}
+
+func (p purged) changed() int    { return p.Purged }
+func (purged) leftBehind() error { return nil }

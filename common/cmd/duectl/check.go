@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/render"
+)
+
+func checkCommand() *cliapp.Command {
+	var config mq.CheckConfig
+	return &cliapp.Command{
+		Name: "check", Summary: "audit the stored data and the set-up, and say what to do", Usage: "[--queue QUEUE] [--repair]",
+		Details: "It works in short steps, and is safe on queues in use. It waits a few seconds for a reaper or a consumer\n" +
+			"before it says that there is none. The exit code is 1 if a fault is left, and 0 if there are only warnings.",
+		Examples: []string{"duectl check", "duectl check --queue orders --repair"},
+		Flags: []cli.Flag{
+			queuesFlag(&config.Queues),
+			cliapp.Switch(&config.Repair, "repair", "mend what can be mended without losing a message; one that it revives may have run before"),
+		},
+		Connect: true,
+		Run: func(ctx context.Context, env *cliapp.Env) error {
+			found, err := mq.NewInspector(env.Client).Check(ctx, config)
+			list := make(findings, len(found))
+			for i := range found {
+				list[i] = render.NewFinding(&found[i])
+			}
+			slices.SortStableFunc(list, func(a, b render.Finding) int { return cmp.Compare(gravityOf(&a), gravityOf(&b)) })
+			if err := printPartial(env, list, err); err != nil {
+				return err
+			}
+			return list.verdict()
+		},
+	}
+}
+
+type gravity int
+
+const (
+	fault gravity = iota
+	warning
+	repaired
+)
+
+func (g gravity) String() string { return [...]string{"FAULT", "warning", "repaired"}[g] }
+
+func gravityOf(f *render.Finding) gravity {
+	switch {
+	case f.Repaired:
+		return repaired
+	case f.Fault:
+		return fault
+	}
+	return warning
+}
+
+type findings []render.Finding
+
+func (list findings) Text() string {
+	if len(list) == 0 {
+		return "Nothing is wrong."
+	}
+	paragraphs := make([]string, len(list))
+	for i, f := range list {
+		heading := fmt.Sprintf("%s: %s", gravityOf(&f), f.Code)
+		if f.Queue != "" {
+			heading += ", in queue " + f.Queue
+		}
+		repair := "cannot mend this"
+		if f.Repaired {
+			repair = "has mended this"
+		} else if f.Repairable {
+			repair = "would mend this"
+		}
+		paragraphs[i] = render.Text(heading) + "\n" + render.Fields("  problem", f.Problem, "  remedy", f.Remedy, "  --repair", repair)
+	}
+	return strings.Join(paragraphs, "\n\n")
+}
+
+// verdict is an error if any fault is left.
+func (list findings) verdict() error {
+	faults, repairable := 0, 0
+	for i := range list {
+		if gravityOf(&list[i]) == fault {
+			if faults++; list[i].Repairable {
+				repairable++
+			}
+		}
+	}
+	switch {
+	case faults == 0:
+		return nil
+	case repairable == 0:
+		return errors.New(render.Count(faults, "fault"))
+	}
+	return fmt.Errorf("%s, of which --repair would mend %d", render.Count(faults, "fault"), repairable)
+}

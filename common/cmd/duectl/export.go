@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/progress"
+	"github.com/duestream/duestream/common/service/render"
+)
+
+func exportCommand() *cliapp.Command {
+	e := exporter{seen: map[string]bool{}}
+	return &cliapp.Command{
+		Name: "export", Summary: "print messages in a form that producer import reads back", Usage: "--queue QUEUE [--state STATE] [filters]",
+		Details: "It prints a JSON array, a message to a line, and changes nothing. An export that is cut short lacks the\n" +
+			"closing bracket, and an import refuses it. For an exact copy, pause the queue and stop its senders first.",
+		Examples: []string{
+			"duectl export --queue orders > orders.json",
+			"duectl export --queue orders --state dead --kind order.close | producer import --queue orders-again -",
+		},
+		Flags: append([]cli.Flag{
+			queueFlag(&e.filter.Queue),
+			cliapp.Choice("state", "only this `STATE`: scheduled, ready, running or dead; may be repeated (default: all but dead)", allStates,
+				func(state mq.State) { e.states = append(e.states, state) }),
+		}, filterFlags(&e.filter)...),
+		Required: []string{"queue"},
+		Run:      e.run,
+	}
+}
+
+// exportOrder follows a message's path, so that one which moves on during the export is met later.
+// A paused queue's messages can only leave running; another's enter it too, so it is read twice.
+var exportOrder = []mq.State{mq.Running, mq.Scheduled, mq.Ready, mq.Running, mq.Dead}
+
+type exporter struct {
+	filter mq.Filter
+	states []mq.State
+
+	out *bufio.Writer
+	bar *progress.Bar
+	// seen has the ID of each message that was met, since one can be met in two states.
+	seen              map[string]bool
+	written, replaced int
+}
+
+func (e *exporter) run(ctx context.Context, env *cliapp.Env) error {
+	// The array opens before anything can fail, or a failure would look like a queue with no messages.
+	if _, err := fmt.Print("["); err != nil {
+		return err
+	}
+	if e.out = bufio.NewWriter(os.Stdout); e.states == nil {
+		e.states = liveStates
+	}
+	stats, err := e.writeAll(ctx, env)
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	if err != nil {
+		fmt.Fprintln(e.out)
+		return cmp.Or(e.out.Flush(), fmt.Errorf("the export is incomplete: %w", err))
+	}
+	fmt.Fprint(e.out, "\n]\n")
+	if err := e.out.Flush(); err != nil {
+		return err
+	}
+	fmt.Fprintln(os.Stderr, e.summary(&stats, env.IsSet("state")))
+	return nil
+}
+
+func (e *exporter) writeAll(ctx context.Context, env *cliapp.Env) (mq.QueueStats, error) {
+	if err := env.Connect(ctx); err != nil {
+		return mq.QueueStats{}, err
+	}
+	inspector := mq.NewInspector(env.Client)
+	stats, err := inspector.Stats(ctx, e.filter.Queue)
+	if err != nil {
+		return mq.QueueStats{}, err
+	}
+	var total int64 // No bar goes among messages that are printed on the terminal too.
+	if !progress.CanRedraw(os.Stdout) {
+		total = progress.Unknown
+	}
+	e.bar = progress.New(os.Stderr, "exporting", total, false)
+	defer e.bar.Clear()
+	for _, e.filter.State = range exportOrder {
+		if !slices.Contains(e.states, e.filter.State) {
+			continue
+		}
+		for info, err := range eachMessage(ctx, inspector, e.filter) {
+			if err == nil {
+				info.DueAt = cmp.Or(info.DueAt, stats[0].At) // Another client's entry can have the id 0-1.
+				err = e.write(info)
+			}
+			if err != nil {
+				return mq.QueueStats{}, err
+			}
+		}
+	}
+	return stats[0], nil
+}
+
+func (e *exporter) write(info *mq.Info) error {
+	if e.seen[info.ID] {
+		return nil
+	}
+	e.seen[strings.Clone(info.ID)] = true
+	// Only one message can have a key, and this one's successor takes the place of any further attempt.
+	if info.Successor != "" && slices.Contains(e.states, mq.Scheduled) {
+		e.replaced++
+		return nil
+	}
+	var line bytes.Buffer
+	if e.written > 0 {
+		line.WriteByte(',')
+	}
+	line.WriteByte('\n')
+	if err := render.WriteJSON(&line, render.NewMessage(info)); err != nil {
+		return err
+	}
+	e.written++
+	e.bar.Add(1)
+	_, err := e.out.Write(bytes.TrimSuffix(line.Bytes(), []byte("\n")))
+	return err
+}
+
+// summary names whatever of the queue's messages a reader might expect in the export, and will not find.
+func (e *exporter) summary(stats *mq.QueueStats, statesChosen bool) string {
+	lines := []string{fmt.Sprintf("exported %s of queue %s%s", render.Count(e.written, "message"), stats.Queue, conditions(&e.filter))}
+	if e.replaced > 0 {
+		lines = append(lines, fmt.Sprintf("left out %s that a later send has replaced", render.Count(e.replaced, "running message")))
+	}
+	if !statesChosen && stats.Dead > 0 {
+		lines = append(lines, fmt.Sprintf("left out %s: see --state dead", render.Count(stats.Dead, "dead letter")))
+	}
+	if stats.Outbox > 0 {
+		lines = append(lines, fmt.Sprintf("left out %s that a reaper has yet to forward", render.Count(stats.Outbox, "message")))
+	}
+	if !stats.Config.Paused && stats.Consumers > 0 && slices.ContainsFunc(e.states, func(s mq.State) bool { return s != mq.Dead }) {
+		lines = append(lines, "consumers were at work, so a message that was retried meanwhile may be missing: pause the queue for an exact copy")
+	}
+	return strings.Join(lines, "\n")
+}
