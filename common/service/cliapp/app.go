@@ -15,7 +15,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/render"
 )
 
 // Command is one subcommand of a binary.
@@ -46,16 +45,16 @@ type Command struct {
 func Main(name, summary string, commands ...*Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	err := run(ctx, name, summary, commands)
+	env := &Env{}
+	err := run(ctx, env, name, summary, commands)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", name, render.Lines(err.Error()))
+		env.report(name, err)
 	}
 	os.Exit(exitCode(err))
 }
 
-func run(ctx context.Context, name, summary string, commands []*Command) error {
+func run(ctx context.Context, env *Env, name, summary string, commands []*Command) error {
 	cli.VersionFlag = &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}
-	env := &Env{}
 	defer env.close()
 	shared := env.flags()
 	app := &cli.App{
@@ -104,6 +103,9 @@ func (c *Command) run(ctx context.Context, env *Env) (err error) {
 	}
 	if err == nil {
 		err = c.Run(ctx, env)
+	}
+	if ctx.Err() != nil && err != nil && err.Error() == ctx.Err().Error() {
+		return errors.New("interrupted")
 	}
 	return err
 }
