@@ -12,13 +12,16 @@ import (
 	"github.com/duestream/duestream/common/mq"
 )
 
-type duestream struct{ addr string }
+type duestream struct {
+	addr   string
+	config mq.Config
+}
 
 func (duestream) name() string { return "duestream" }
 
 func (d duestream) connect() (*mq.Client, *redis.Client, error) {
 	rdb := redis.NewClient(&redis.Options{Addr: d.addr})
-	client, err := mq.New(rdb, mq.Config{})
+	client, err := mq.New(rdb, d.config)
 	return client, rdb, err
 }
 

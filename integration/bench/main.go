@@ -25,6 +25,7 @@ import (
 var (
 	count        = flag.Int("count", 50_000, "messages in each throughput scenario")
 	rounds       = flag.Int("rounds", 3, "runs of each scenario, of which the median is shown")
+	scale        = flag.Float64("scale", 1, "multiplies the timers, queues and messages of the growth scenarios, for a quick trial")
 	onlySystems  = flag.String("systems", "", "run only the systems that match this `regexp`")
 	onlyScenario = flag.String("scenarios", "", "run only the scenarios that match this `regexp`")
 	profile      = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
@@ -54,18 +55,15 @@ func run(ctx context.Context) error {
 	if *count < 1000 || *rounds < 1 {
 		return errors.New("-count must be at least 1000, and -rounds at least 1")
 	}
-
-	binary := cmp.Or(os.Getenv("DUESTREAM_TEST_REDIS_SERVER"), redisserver.Find())
-	if binary == "" {
-		return errors.New("there is no redis-server or valkey-server on PATH")
+	if !(*scale >= 0.01 && *scale <= 10) {
+		return errors.New("-scale must be from 0.01 to 10")
 	}
-	server, err := redisserver.Start(ctx, binary, os.TempDir(), 0)
+
+	rdb, stopRedis, err := startRedis(ctx)
 	if err != nil {
 		return err
 	}
-	defer server.Close()
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr})
-	defer rdb.Close()
+	defer stopRedis()
 
 	b := &bench{rdb: rdb, results: results{}}
 	if b.folder, err = buildBinaries(ctx); err != nil {
@@ -73,7 +71,7 @@ func run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(b.folder) //nolint:errcheck // It is among the temporary files.
 	var absent []string
-	for _, system := range allSystems(server.Addr) {
+	for _, system := range allSystems(rdb.Options().Addr) {
 		if !systemFilter.MatchString(system.name()) {
 			continue
 		}
@@ -110,7 +108,25 @@ func run(ctx context.Context) error {
 		b.report(ctx, os.Stdout, absent)
 	}
 	if scenarioFilter.MatchString("mail") {
-		return b.mail(ctx, os.Stdout)
+		if err := b.mail(ctx, os.Stdout); err != nil {
+			return err
+		}
 	}
-	return nil
+	return b.growth(ctx, os.Stdout, scenarioFilter)
+}
+
+func startRedis(ctx context.Context) (rdb *redis.Client, stop func(), err error) {
+	binary := cmp.Or(os.Getenv("DUESTREAM_TEST_REDIS_SERVER"), redisserver.Find())
+	if binary == "" {
+		return nil, nil, errors.New("there is no redis-server or valkey-server on PATH")
+	}
+	server, err := redisserver.Start(ctx, binary, os.TempDir(), 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	rdb = redis.NewClient(&redis.Options{Addr: server.Addr})
+	return rdb, func() {
+		rdb.Close()
+		server.Close()
+	}, nil
 }

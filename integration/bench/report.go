@@ -45,9 +45,17 @@ var (
 	importRate    = &row{work: "import of a million rows, to send in batches", format: rate, against: sendBatches, atLeastTimes: 0.5}
 	importMemory  = &row{work: "import's peak memory", format: unit("%.0f MB"), atMost: new(100.0)}
 
+	sendUnobserved  = &row{work: "telemetry off: send, 64 callers", format: rate}
+	sendMetered     = &row{work: "metrics on: send, to off", format: rate, against: sendUnobserved}
+	sendTraced      = &row{work: "metrics and every span: send, to off", format: rate, against: sendUnobserved}
+	drainUnobserved = &row{work: "telemetry off: drain, 100 handlers", format: rate}
+	drainMetered    = &row{work: "metrics on: drain, to off", format: rate, against: drainUnobserved}
+	drainTraced     = &row{work: "metrics and every span: drain, to off", format: rate, against: drainUnobserved}
+
 	rows = []*row{
 		drain100, drain10, sendOne, sendMany, sendBatches, backlogRate, latenessP99, earlyTimers, readyBytes, delayedBytes, recovery,
 		sendAndCancel, httpSingles, httpBatches, importRate, importMemory,
+		sendUnobserved, sendMetered, sendTraced, drainUnobserved, drainMetered, drainTraced,
 	}
 )
 
@@ -63,15 +71,19 @@ func (r results) add(row *row, system string, value float64) {
 
 // figure is the median or, where the target is a bound, the worst.
 func (r results) figure(row *row, system string) (float64, bool) {
-	values := slices.Sorted(slices.Values(r[row][system]))
-	switch n := len(values); {
-	case n == 0:
+	switch values := r[row][system]; {
+	case len(values) == 0:
 		return 0, false
 	case row.atMost != nil:
-		return values[n-1], true
+		return slices.Max(values), true
 	default:
-		return (values[(n-1)/2] + values[n/2]) / 2, true
+		return median(values), true
 	}
+}
+
+func median(values []float64) float64 {
+	sorted, n := slices.Sorted(slices.Values(values)), len(values)
+	return (sorted[(n-1)/2] + sorted[n/2]) / 2
 }
 
 var verdict = map[bool]string{true: "met", false: "MISSED"}
@@ -104,16 +116,19 @@ func (r results) judge(row *row) []string {
 	}
 }
 
+func printRow(out io.Writer, cells ...string) {
+	fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+}
+
 // report prints a Markdown table.
 func (b *bench) report(ctx context.Context, out io.Writer, absent []string) {
-	printRow := func(cells []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | ")) }
 	header := []string{"Work"}
 	for _, system := range b.systems {
 		header = append(header, system.name())
 	}
 	header = append(header, "To the better peer", "Target", "")
-	printRow(header)
-	printRow(slices.Repeat([]string{"---"}, len(header)))
+	printRow(out, header...)
+	printRow(out, slices.Repeat([]string{"---"}, len(header))...)
 	for _, row := range rows {
 		if b.results[row] == nil {
 			continue
@@ -126,11 +141,14 @@ func (b *bench) report(ctx context.Context, out io.Writer, absent []string) {
 			}
 			cells = append(cells, cell)
 		}
-		printRow(append(cells, b.results.judge(row)...))
+		printRow(out, append(cells, b.results.judge(row)...)...)
 	}
-	fmt.Fprintf(out, "\nMedians of %d rounds of %d messages; Redis %s, %s, %d cores.\n",
-		*rounds, *count, b.rdb.InfoMap(ctx, "server").Item("Server", "redis_version"), runtime.Version(), runtime.NumCPU())
+	fmt.Fprintf(out, "\nMedians of %d rounds of %d messages; %s.\n", *rounds, *count, b.machine(ctx))
 	for _, line := range absent {
 		fmt.Fprintln(out, line)
 	}
+}
+
+func (b *bench) machine(ctx context.Context) string {
+	return fmt.Sprintf("Redis %s, %s, %d cores", b.rdb.InfoMap(ctx, "server").Item("Server", "redis_version"), runtime.Version(), runtime.NumCPU())
 }

@@ -28,6 +28,7 @@ var scenarios = []scenario{
 	{"backlog", (*trial).backlog, isQueue},
 	{"timers", (*trial).timers, isQueue},
 	{"cancels", (*trial).cancels, isQueue},
+	{"telemetry", (*trial).telemetry, isOurs},
 	{"http", (*trial).httpIntake, isOurs},
 	{"import", (*trial).importFile, isOurs},
 }
@@ -96,14 +97,21 @@ func (t *trial) drain(ctx context.Context, handlers, count int, started func()) 
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(calls, func(a, b call) int { return a.Message - b.Message })
-	for i := range max(count, len(calls)) {
-		if i >= len(calls) || calls[i].Message != i {
-			return nil, fmt.Errorf("message %d was not handled exactly once", i)
-		}
+	if err := exactlyOnce(calls, count); err != nil {
+		return nil, err
 	}
 	slices.SortFunc(calls, func(a, b call) int { return int(a.At - b.At) })
 	return calls, nil
+}
+
+func exactlyOnce(calls []call, count int) error {
+	slices.SortFunc(calls, func(a, b call) int { return a.Message - b.Message })
+	for i := range max(count, len(calls)) {
+		if i >= len(calls) || calls[i].Message != i {
+			return fmt.Errorf("message %d was not handled exactly once", i)
+		}
+	}
+	return nil
 }
 
 func (t *trial) drainTimed(ctx context.Context, r *row, handlers int) error {

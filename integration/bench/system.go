@@ -22,7 +22,7 @@ type system interface {
 }
 
 func allSystems(addr string) []system {
-	return []system{duestream{addr}, asynqSystem{addr}, bullmq{addr}, raw{addr}}
+	return []system{duestream{addr: addr}, asynqSystem{addr}, bullmq{addr}, raw{addr}}
 }
 
 const (
