@@ -13,17 +13,18 @@ import (
 func upCommand() *cliapp.Command {
 	options := up.Options{Data: ".duestream"}
 	return &cliapp.Command{
-		Name: "up", Summary: "run a whole pipeline, to try things on", Usage: "[--listen ADDRESS] [--data FOLDER]",
-		Details: "It runs a producer, a reaper and a consumer that prints the messages of queue default, until Ctrl-C.\n" +
+		Name: "up", Summary: "run a whole pipeline, to try things on", Usage: "[--listen ADDRESS] [--data FOLDER] [--demo]",
+		Details: "It runs a producer, a reaper, the dashboard and a consumer that prints queue default, until Ctrl-C.\n" +
 			"Its Redis is --redis if that flag is given; else a private redis-server or valkey-server; else an\n" +
 			"embedded stand-in that saves nothing. With --config, the producer applies that file.",
-		Examples: []string{"duectl up", "duectl up --redis redis://127.0.0.1:6379 --listen 127.0.0.1:8080"},
+		Examples: []string{"duectl up", "duectl up --demo", "duectl up --redis redis://127.0.0.1:6379 --listen 127.0.0.1:8080"},
 		Flags: []cli.Flag{
 			cliapp.Text(&options.Listen, "listen", "the `ADDRESS` of the HTTP intake (default: "+listen.IntakeAddress+", or a free port)"),
 			cliapp.Text(&options.Data, "data", "the `FOLDER` of the private Redis's files (default: "+options.Data+")"),
+			cliapp.Switch(&options.Demo, "demo", "play a sample shop, in a namespace of its own that is deleted at the end"),
 		},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			options.Namespace = env.Namespace
+			options.Namespace, options.Log = env.Namespace, env.Log
 			if env.Config != nil {
 				options.Config = env.Config.Name()
 			}
@@ -31,7 +32,7 @@ func upCommand() *cliapp.Command {
 				if err := env.Connect(ctx); err != nil {
 					return err
 				}
-				options.Redis = &up.Redis{URL: env.RedisURL, Shown: env.Redis.String()}
+				options.Redis = &up.Redis{Connection: env.Connection, Shown: env.Redis.String()}
 			}
 			return up.Run(ctx, options)
 		},

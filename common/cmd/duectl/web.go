@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/url"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -24,11 +26,22 @@ func webCommand() *cliapp.Command {
 		Flags: []cli.Flag{
 			cliapp.Text(&address, "listen", "the `ADDRESS` to listen on (default: "+address+")"),
 			cliapp.Text(&options.Token, "token", "the `TOKEN` to sign in with; required off loopback (default: $"+cliapp.TokenVariable+")"),
+			cliapp.Func("allow-host", "with a token, answer to this host `NAME` as well as to addresses; may be repeated", func(name string) error {
+				options.Hosts = append(options.Hosts, (&url.URL{Host: name}).Hostname())
+				if name == "" || strings.Contains(name, "/") {
+					return errors.New("it must be a name such as ops.example.com")
+				}
+				return nil
+			}),
 			cliapp.Switch(&options.ReadOnly, "read-only", "refuse every change"),
 		},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			options.Token = cmp.Or(options.Token, os.Getenv(cliapp.TokenVariable))
 			options.Redis, options.Namespace, options.Log = env.Redis.String(), env.Namespace, env.Log
+			if options.Token == "" && options.Hosts != nil {
+				return cliapp.Usagef("--allow-host needs a token: set --token or %s", cliapp.TokenVariable)
+			}
+			options.Hosts = append(options.Hosts, (&url.URL{Host: address}).Hostname())
 			listener, err := listen.Open(ctx, address, options.Token)
 			if errors.Is(err, listen.ErrExposed) {
 				return cliapp.Usagef("%w: set --token or %s", err, cliapp.TokenVariable)

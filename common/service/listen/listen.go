@@ -26,13 +26,14 @@ func Open(ctx context.Context, address, token string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not an address such as %s", address, IntakeAddress)
 	}
-	if token == "" && !isLoopback(host) {
+	if token == "" && !IsLoopback(host) {
 		return nil, fmt.Errorf("cannot listen on %s: %w", address, ErrExposed)
 	}
 	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
 }
 
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+// IsLoopback reports whether a name or an address can only mean this machine.
+func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 // shutdownGrace fits the 10 seconds that supervisord and Docker allow.
 const shutdownGrace = 8 * time.Second

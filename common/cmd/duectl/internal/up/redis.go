@@ -10,12 +10,13 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
+	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/redisserver"
 )
 
 // Redis is the Redis of a pipeline.
 type Redis struct {
-	URL   string
+	cliapp.Connection
 	Shown string // without credentials
 
 	note   string
@@ -47,7 +48,7 @@ func startPrivate(ctx context.Context, binary, data string) (*Redis, error) {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return &Redis{
-		URL: server.URL(), Shown: server.URL(), note: fmt.Sprintf(", a private %s that saves to %s", filepath.Base(binary), data),
+		Connection: cliapp.Connection{RedisURL: server.URL()}, Shown: server.URL(), note: fmt.Sprintf(", a private %s that saves to %s", filepath.Base(binary), data),
 		exited: server.Done(),
 		stop: func() {
 			if err := errors.Join(server.Close(), lock.Close()); err != nil {
@@ -81,7 +82,7 @@ func startEmbedded() (*Redis, error) {
 	}
 	url := "redis://" + server.Addr()
 	return &Redis{
-		URL: url, Shown: url, stop: server.Close,
+		Connection: cliapp.Connection{RedisURL: url}, Shown: url, stop: server.Close,
 		note: ", an embedded stand-in: nothing is saved.\n            Install redis-server or valkey-server, and messages will outlive a restart.",
 	}, nil
 }

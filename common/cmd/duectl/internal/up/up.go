@@ -5,18 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/duestream/duestream/common/cmd/duectl/internal/demo"
+	"github.com/duestream/duestream/common/cmd/duectl/internal/web"
+	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/child"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/listen"
@@ -30,6 +34,8 @@ type Options struct {
 	Listen    string // empty for the default
 	Namespace string
 	Config    string // a file for the producer to apply, or empty
+	Demo      bool
+	Log       *slog.Logger
 }
 
 // Run runs the pipeline until ctx ends, the terminal closes, or one of its processes fails.
@@ -43,58 +49,114 @@ func Run(ctx context.Context, options Options) error {
 	return err
 }
 
-func run(ctx context.Context, options Options) error {
-	address, err := intakeAddress(ctx, options.Listen)
-	if err != nil {
+type pipeline struct {
+	Options
+	token     string
+	intake    string // the producer's address
+	dashboard net.Listener
+	binaries  *binaries
+	redis     *Redis
+}
+
+func run(ctx context.Context, options Options) (err error) {
+	p := &pipeline{Options: options, token: os.Getenv(cliapp.TokenVariable), redis: options.Redis}
+	if p.intake, err = intakeAddress(ctx, options.Listen); err != nil {
 		return err
 	}
-	binaries, err := findBinaries(ctx)
-	if err != nil {
+	if p.dashboard, err = listenForDashboard(ctx, p.intake); err != nil {
 		return err
 	}
-	defer binaries.remove()
-	redis := options.Redis
-	if redis == nil {
-		if redis, err = startRedis(ctx, options.Data); err != nil {
+	defer p.dashboard.Close()
+	if p.binaries, err = findBinaries(ctx); err != nil {
+		return err
+	}
+	defer p.binaries.remove()
+	if p.redis == nil {
+		if p.redis, err = startRedis(ctx, options.Data); err != nil {
 			return err
 		}
-		defer redis.stop()
+		defer p.redis.stop()
+		p.redis.RDB = redis.NewClient(&redis.Options{Addr: strings.TrimPrefix(p.redis.RedisURL, "redis://"), ContextTimeoutEnabled: true})
+		defer p.redis.RDB.Close()
 	}
+	if p.redis.Namespace = options.Namespace; options.Demo {
+		p.redis.Namespace = demo.Namespace(options.Namespace)
+	}
+	return p.run(ctx)
+}
 
-	// The URL may hold a password, so it stays out of the arguments, which any user can list.
-	environment := append(os.Environ(), cliapp.RedisVariable+"="+redis.URL, cliapp.NamespaceVariable+"="+options.Namespace)
-	producer := []string{"producer", "serve", "--listen", address}
-	if options.Config != "" {
-		producer = append(producer, "--config", options.Config)
+func (p *pipeline) run(ctx context.Context) error {
+	// The processes tell of outages, and the demo's failures are for the dashboard to show.
+	client, err := mq.New(p.redis.RDB, mq.Config{Namespace: p.redis.Namespace, WaitReplicas: p.redis.WaitReplicas, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
 	}
-	processes, ctx := errgroup.WithContext(ctx)
+	// The URL may hold a password, so it stays out of the arguments, which any user can list. These
+	// variables hide any that were meant for another Redis.
+	environment := append(os.Environ(), p.redis.Variables()...)
+	producer := []string{"producer", "serve", "--listen", p.intake}
+	if p.Config != "" {
+		producer = append(producer, "--config", p.Config)
+	}
+	parts, ctx := errgroup.WithContext(ctx)
 	for _, args := range [][]string{
 		{"reaper", "run"},
 		{"consumer", "run", "--queue", "default", "--print"},
 		producer,
 	} {
-		processes.Go(func() error { return supervise(ctx, binaries.path(args[0]), args, environment) })
+		parts.Go(func() error { return supervise(ctx, p.binaries.path(args[0]), args, environment) })
 	}
-	processes.Go(func() error {
+	parts.Go(func() error {
+		return web.Serve(ctx, p.dashboard, client, web.Options{Token: p.token, Redis: p.redis.Shown, Namespace: p.redis.Namespace, Log: p.Log})
+	})
+	if p.Demo {
+		defer p.removeDemo(ctx, client)
+		parts.Go(func() error { return demo.Run(ctx, client) })
+	}
+	parts.Go(func() error {
 		select {
-		case <-redis.exited:
+		case <-p.redis.exited:
 			return errors.New("the private Redis has exited")
 		case <-ctx.Done():
 			return nil
 		}
 	})
-	if awaitListener(ctx, address) {
-		greet(redis, binaries, address, options.Namespace)
+	if awaitListener(ctx, p.intake) {
+		p.greet()
 	}
-	return processes.Wait()
+	return parts.Wait()
+}
+
+func (p *pipeline) removeDemo(ctx context.Context, client *mq.Client) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	if err := demo.Remove(ctx, client); err != nil {
+		fmt.Fprintf(os.Stderr, "The demo's queues are still in namespace %s: %v\n", p.redis.Namespace, err)
+	}
+}
+
+// listenForDashboard takes the usual port, unless that is in use or the intake is about to take it.
+func listenForDashboard(ctx context.Context, intake string) (net.Listener, error) {
+	for _, address := range []string{listen.DashboardAddress, "127.0.0.1:0"} {
+		if listener, err := listen.Open(ctx, address, ""); err == nil {
+			if portOf(listener.Addr().String()) != portOf(intake) {
+				return listener, nil
+			}
+			defer listener.Close()
+		}
+	}
+	return listen.Open(ctx, "127.0.0.1:0", "")
+}
+
+func portOf(address string) int {
+	port, _ := strconv.Atoi(address[strings.LastIndexByte(address, ':')+1:])
+	return port
 }
 
 // intakeAddress listens for a moment, so that a port in use is an error before anything starts.
 func intakeAddress(ctx context.Context, asked string) (string, error) {
 	if asked == "" {
-		_, defaultPort, _ := strings.Cut(listen.IntakeAddress, ":")
-		preferred, _ := strconv.Atoi(defaultPort)
-		port, err := redisserver.FreePort(ctx, preferred)
+		port, err := redisserver.FreePort(ctx, portOf(listen.IntakeAddress))
 		return "127.0.0.1:" + strconv.Itoa(port), err
 	}
 	listener, err := listen.Open(ctx, asked, os.Getenv(cliapp.TokenVariable))
@@ -141,44 +203,4 @@ func awaitListener(ctx context.Context, address string) bool {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return false
-}
-
-func greet(redis *Redis, binaries *binaries, address, namespace string) {
-	flags := "--redis " + quote(redis.URL)
-	if redis.Shown != redis.URL && strings.ContainsAny(redis.URL, "@?") {
-		flags = `--redis "$YOUR_REDIS_URL"`
-	}
-	if namespace != "due" {
-		flags += " --namespace " + quote(namespace)
-	}
-	var token string
-	if os.Getenv(cliapp.TokenVariable) != "" {
-		token = ` -H "Authorization: Bearer $` + cliapp.TokenVariable + `"`
-	}
-	fmt.Fprintf(os.Stderr, `
-duestream is up. Ctrl-C stops it.
-
-  Redis     %s%s
-  Intake    http://%s
-  Consumer  prints the messages of queue "default" here
-
-Try this in another terminal:
-
-  %s send %s --queue default --delay 3s hello
-
-or, from any language:
-
-  curl%[6]s -d hello 'http://%[3]s/v1/queues/default/messages?delay=3s'
-
-`, redis.Shown, redis.note, address, binaries.producerCommand(), flags, token)
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// quote makes text one word of a shell command.
-func quote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -1,0 +1,168 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"net/url"
+	"time"
+	"unicode/utf8"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+const (
+	// A read of more than heavyBytes is not repeated just because its page is open.
+	heavyBytes    = 1 << 20
+	shownBodySize = 64 << 10
+	shownHexSize  = 4 << 10
+)
+
+// An allowance is how much one page may read before it offers to go on.
+type allowance struct {
+	bytes int
+	time  time.Duration
+}
+
+var pageAllowance = allowance{bytes: 64 << 20, time: 2 * time.Second}
+
+// A message is held without its body, which may be large.
+type message struct {
+	mq.Info
+	Size   int
+	Binary bool
+	// Start is as much of the body as the page shows.
+	Start string
+}
+
+func newMessage(info mq.Info, shown int) message {
+	m := message{Info: info, Size: len(info.Body), Binary: !utf8.Valid(info.Body) || bytes.IndexByte(info.Body, 0) >= 0}
+	if m.Body = nil; m.Binary {
+		m.Start = string(info.Body[:min(m.Size, shown, shownHexSize)])
+	} else {
+		m.Start = prefix(string(info.Body[:min(m.Size, shown+1)]), shown)
+	}
+	return m
+}
+
+func newListedMessage(info mq.Info) message { return newMessage(info, 200) }
+
+// Shown is the start of the body, as a dump if it is binary and indented if it is JSON.
+func (m message) Shown() string {
+	if m.Binary {
+		return hex.Dump([]byte(m.Start))
+	}
+	var indented bytes.Buffer
+	// Indenting deep JSON would take the square of its size.
+	if bytes.Count([]byte(m.Start), []byte("["))+bytes.Count([]byte(m.Start), []byte("{")) < 500 && json.Indent(&indented, []byte(m.Start), "", "  ") == nil {
+		return indented.String()
+	}
+	return m.Start
+}
+
+// Since is the time that matters most in its state.
+func (m message) Since() time.Time { return cmp.Or(m.DiedAt, m.StartedAt, m.DueAt, m.SentAt) }
+
+type listing struct {
+	Messages []message
+	Next     string
+	bytes    int
+}
+
+func narrows(filter *mq.Filter) bool {
+	return filter.KeyPrefix+filter.Kind+filter.Error+filter.Consumer != ""
+}
+
+// list reads until it has about the number wanted, or has spent its allowance.
+func (s *server) list(ctx context.Context, filter mq.Filter, wanted int, limit allowance) (listing, error) {
+	var list listing
+	for start := time.Now(); ; filter.Cursor = list.Next {
+		if filter.Limit = wanted - len(list.Messages); narrows(&filter) {
+			filter.Limit = 100
+		}
+		found, err := s.inspector.List(ctx, filter)
+		if err != nil {
+			return list, err
+		}
+		for _, info := range found.Messages {
+			list.Messages, list.bytes = append(list.Messages, newListedMessage(info)), list.bytes+len(info.Body)
+		}
+		if list.Next = found.Next; list.Next == "" || len(list.Messages) >= wanted || list.bytes >= limit.bytes || time.Since(start) > limit.time {
+			return list, nil
+		}
+	}
+}
+
+func filterOf(query url.Values) mq.Filter {
+	return mq.Filter{
+		Queue: query.Get("queue"), State: mq.State(query.Get("state")), Cursor: query.Get("cursor"),
+		KeyPrefix: query.Get("key_prefix"), Kind: query.Get("kind"), Error: query.Get("error"), Consumer: query.Get("consumer"),
+	}
+}
+
+type messageList struct {
+	Head     *queueHead
+	Filter   mq.Filter
+	Narrowed bool
+	Messages []message
+	Pager    pager
+	// Err is why the list stops short.
+	Err error
+}
+
+func (s *server) messages(ctx context.Context, here *url.URL, now *snapshot) (page, error) {
+	filter := filterOf(here.Query())
+	head, err := s.head(ctx, here, now, string(filter.State))
+	if err = cmp.Or(err, now.reachable()); err != nil {
+		return page{}, err
+	}
+	list, err := shared(ctx, &s.cache, here.RequestURI(), refreshEvery, func(ctx context.Context) (listing, error) {
+		return s.list(ctx, filter, pageSize, pageAllowance)
+	})
+	if err != nil && len(list.Messages) == 0 {
+		return page{}, err
+	}
+	return page{
+		Title: fmt.Sprintf("%s: %s", filter.Queue, filter.State), Section: "queues", Live: !narrows(&filter) && list.bytes < heavyBytes,
+		template: "messages", content: messageList{
+			Head: head, Filter: filter, Narrowed: narrows(&filter), Messages: list.Messages, Err: err,
+			Pager: pagerTo(here, position{cursor: list.Next}, len(list.Messages) >= pageSize || !narrows(&filter)),
+		},
+	}, nil
+}
+
+func refOf(here *url.URL) mq.Ref {
+	return mq.Ref{Queue: here.Query().Get("queue"), ID: here.Query().Get("id")}
+}
+
+func (s *server) message(ctx context.Context, here *url.URL, now *snapshot) (page, error) {
+	if err := now.reachable(); err != nil {
+		return page{}, err
+	}
+	m, err := shared(ctx, &s.cache, here.RequestURI(), refreshEvery, func(ctx context.Context) (message, error) {
+		info, err := s.client.Get(ctx, refOf(here))
+		return newMessage(info, shownBodySize), err
+	})
+	if errors.Is(err, mq.ErrNotFound) && now.Queues[refOf(here).Queue] != nil {
+		err = fmt.Errorf("%w: it has been handled, cancelled, replaced or purged", err)
+	}
+	return page{Title: excerpt(cmp.Or(m.Key, m.ID)), Section: "queues", Live: m.Size < heavyBytes, template: "message", content: m}, err
+}
+
+// downloadBody never lets a browser take a body for a page.
+func (s *server) downloadBody(w http.ResponseWriter, r *http.Request) {
+	info, err := s.client.Get(r.Context(), refOf(r.URL))
+	if err != nil {
+		s.fail(w, r, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": info.ID + ".bin"}))
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(info.Body))
+}

@@ -1,0 +1,182 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/settings"
+)
+
+// A queueRow is a queue with what is wrong with it.
+type queueRow struct {
+	*mq.QueueStats
+	Problems []problem
+}
+
+func (q queueRow) Severity() severity {
+	if len(q.Problems) == 0 {
+		return healthy
+	}
+	return q.Problems[0].Severity
+}
+
+// Lateness leaves out the moment that every message waits.
+func (q queueRow) Lateness() time.Duration {
+	return max(q.OldestReady, q.Overdue).Truncate(time.Second)
+}
+
+// columns are those of the table of queues that it can be sorted by, largest first.
+var columns = []struct {
+	name, label string
+	value       func(queueRow) float64
+}{
+	{"scheduled", "Scheduled", func(q queueRow) float64 { return float64(q.Scheduled) }},
+	{"ready", "Ready", func(q queueRow) float64 { return float64(q.Ready) }},
+	{"running", "Running", func(q queueRow) float64 { return float64(q.Running) }},
+	{"dead", "Dead", func(q queueRow) float64 { return float64(q.Dead) }},
+	{"late", "Late by", func(q queueRow) float64 { return q.Lateness().Seconds() }},
+	{"handled", "Handled/s", func(q queueRow) float64 { return q.Rates.Handled }},
+	{"failed", "Failed/s", func(q queueRow) float64 { return q.Rates.Failed }},
+	{"consumers", "Consumers", func(q queueRow) float64 { return float64(q.Consumers) }},
+}
+
+const problemsShown = 6
+
+type overview struct {
+	// Known is false until Redis has answered, and Sure is false while some of it does not.
+	Known, Sure  bool
+	Problems     []problem
+	MoreProblems int64
+	Total        mq.QueueStats
+	QueueCount   int64
+	Charts       charts
+	Timeline     timeline
+	Match        string
+	Columns      []choice
+	Rows         []queueRow
+	Pager        pager
+}
+
+func (s *server) overview(ctx context.Context, here *url.URL, now *snapshot) (page, error) {
+	o := overview{
+		Known: !now.At.IsZero(), Sure: now.Err == nil && !now.Stale(), QueueCount: int64(len(now.Queues)), Match: here.Query().Get("match"),
+		Charts: s.charts(here, allQueues), Timeline: s.timeline(ctx, here, now, allQueues),
+	}
+	var rows []queueRow
+	for _, q := range now.Queues {
+		rows = append(rows, queueRow{q, s.diagnose(q)})
+		o.Total.Scheduled, o.Total.Ready = o.Total.Scheduled+q.Scheduled, o.Total.Ready+q.Ready
+		o.Total.Running, o.Total.Dead = o.Total.Running+q.Running, o.Total.Dead+q.Dead
+	}
+	slices.SortFunc(rows, func(a, b queueRow) int {
+		return cmp.Or(cmp.Compare(b.Severity(), a.Severity()), cmp.Compare(a.Queue, b.Queue))
+	})
+	problems := gatherProblems(rows)
+	o.Problems, o.MoreProblems = problems[:min(len(problems), problemsShown)], int64(max(len(problems)-problemsShown, 0))
+	if !now.Stale() {
+		s.addCauses(ctx, o.Problems, 2)
+	}
+
+	rows = slices.DeleteFunc(rows, func(q queueRow) bool { return !strings.Contains(strings.ToLower(q.Queue), strings.ToLower(o.Match)) })
+	for _, column := range columns {
+		heading := choice{column.label, amend(here, "sort", column.name, "page", ""), here.Query().Get("sort") == column.name}
+		if heading.Chosen {
+			heading.URL = amend(here, "sort", "", "page", "")
+			slices.SortStableFunc(rows, func(a, b queueRow) int { return cmp.Compare(column.value(b), column.value(a)) })
+		}
+		o.Columns = append(o.Columns, heading)
+	}
+	o.Rows, o.Pager = paginate(here, rows)
+	return page{Title: "Queues", Section: "queues", Live: true, template: "overview", content: o}, nil
+}
+
+// gatherProblems puts the worst first. One reaper serves all queues, so its absence is one problem.
+func gatherProblems(rows []queueRow) []problem {
+	var unreaped, others []problem
+	for _, row := range rows {
+		for _, p := range row.Problems {
+			if p.Title == noReaper {
+				unreaped = append(unreaped, p)
+			} else {
+				others = append(others, p)
+			}
+		}
+	}
+	if count := int64(len(unreaped)); count > 1 {
+		unreaped = unreaped[:1]
+		unreaped[0].Queue, unreaped[0].Detail = "", fmt.Sprintf("None is tending %s. %s", counted(count, "queue"), withoutReaper)
+	}
+	slices.SortStableFunc(others, func(a, b problem) int { return cmp.Compare(b.Severity, a.Severity) })
+	return append(unreaped, others...)
+}
+
+// queueHead is the top of each of a queue's pages.
+type queueHead struct {
+	queueRow
+	Tabs []tab
+}
+
+type tab struct {
+	choice
+	Count int64 // which the first, the summary, has not
+}
+
+// head finds the queue that the URL names, and chooses the tab with a label.
+func (s *server) head(ctx context.Context, here *url.URL, now *snapshot, chosen string) (*queueHead, error) {
+	name := here.Query().Get("queue")
+	q := now.Queues[name]
+	if q == nil {
+		err := now.reachable()
+		if err == nil {
+			q, err = shared(ctx, &s.cache, "queue "+name, refreshEvery, func(ctx context.Context) (*mq.QueueStats, error) {
+				return s.sampler.refresh(ctx, name)
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	head := &queueHead{queueRow: queueRow{q, s.diagnose(q)}}
+	add := func(label, path string, state mq.State, count int64) {
+		head.Tabs = append(head.Tabs, tab{choice{label, link(path, "queue", name, "state", string(state)), strings.EqualFold(label, chosen)}, count})
+	}
+	add("Summary", "/queue", "", 0)
+	add("Scheduled", "/messages", mq.Scheduled, q.Scheduled)
+	add("Ready", "/messages", mq.Ready, q.Ready)
+	add("Running", "/messages", mq.Running, q.Running)
+	add("Dead", "/messages", mq.Dead, q.Dead)
+	add("Consumers", "/consumers", "", int64(q.Consumers))
+	add("Schedules", "/schedules", "", q.Schedules)
+	return head, nil
+}
+
+type queueSummary struct {
+	Head     *queueHead
+	Charts   charts
+	Timeline timeline
+	Settings [][2]string
+}
+
+func (s *server) queue(ctx context.Context, here *url.URL, now *snapshot) (page, error) {
+	head, err := s.head(ctx, here, now, "summary")
+	if err != nil {
+		return page{}, err
+	}
+	if !now.Stale() {
+		s.addCauses(ctx, head.Problems, 5)
+	}
+	summary := queueSummary{Head: head, Charts: s.charts(here, head.Queue), Timeline: s.timeline(ctx, here, now, head.Queue)}
+	for _, setting := range settings.All {
+		// Zero means none, for each setting that can be zero.
+		if value := setting.Show(head.Config); !slices.Contains([]string{"", "0", "0s", "false"}, value) {
+			summary.Settings = append(summary.Settings, [2]string{setting.Flag(), value})
+		}
+	}
+	return page{Title: head.Queue, Section: "queues", Live: true, template: "queue", content: summary}, nil
+}

@@ -1,0 +1,96 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+type searchResult struct {
+	Key      string
+	Messages []message
+	Pager    pager
+	// Err is why some queue was not searched.
+	Err error
+}
+
+// search finds live messages at once, by the index. Dead letters have none, so it reads through them.
+func (s *server) search(ctx context.Context, here *url.URL, now *snapshot) (page, error) {
+	result := searchResult{Key: here.Query().Get("key")}
+	if err := now.reachable(); err != nil {
+		return page{}, err
+	}
+	if result.Key != "" {
+		keys, queues := spellings(result.Key), now.known()
+		if positionOf(here) == (position{}) {
+			result.Messages, result.Err = s.findIndexed(ctx, queues, keys)
+		}
+		start := time.Now()
+		full := func() bool { return len(result.Messages) >= pageSize }
+		enough := func() bool { return full() || time.Since(start) > pageAllowance.time }
+		next, err := walk(queues, positionOf(here), enough, func(at position) (string, error) {
+			dead, err := s.inspector.List(ctx, mq.Filter{Queue: at.queue, State: mq.Dead, Cursor: at.cursor})
+			for _, info := range dead.Messages {
+				if slices.Contains(keys, info.Key) {
+					result.Messages = append(result.Messages, newListedMessage(info))
+				}
+			}
+			return dead.Next, err
+		})
+		result.Pager, result.Err = pagerTo(here, next, full()), cmp.Or(result.Err, err)
+	}
+	if errors.Is(result.Err, mq.ErrInvalid) {
+		return page{}, result.Err
+	}
+	return page{Title: "Search", template: "search", content: result}, nil
+}
+
+// spellings are what may be meant by a key that was pasted: with spaces around it, or with escapes
+// such as \n, as the pages show what cannot be typed.
+func spellings(key string) []string {
+	keys := []string{key, strings.TrimSpace(key)}
+	if unescaped, err := strconv.Unquote(`"` + strings.ReplaceAll(key, `"`, `\"`) + `"`); err == nil {
+		keys = append(keys, unescaped)
+	}
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return key == "" })
+}
+
+// findIndexed takes each text for a key, and for an ID. One that can be neither finds nothing.
+func (s *server) findIndexed(ctx context.Context, queues, texts []string) ([]message, error) {
+	var mu sync.Mutex
+	var found []message
+	var readers errgroup.Group
+	readers.SetLimit(8)
+	for _, queue := range queues {
+		for _, text := range texts {
+			for _, ref := range []mq.Ref{{Queue: queue, Key: text}, {Queue: queue, ID: text}} {
+				readers.Go(func() error {
+					info, err := s.client.Get(ctx, ref)
+					if errors.Is(err, mq.ErrNotFound) || errors.Is(err, mq.ErrInvalid) {
+						return nil
+					}
+					mu.Lock()
+					defer mu.Unlock()
+					if err == nil {
+						found = append(found, newListedMessage(info))
+					}
+					return err
+				})
+			}
+		}
+	}
+	err := readers.Wait()
+	slices.SortFunc(found, func(a, b message) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.ID, b.ID)) })
+	return found, err
+}
