@@ -152,3 +152,46 @@ func TestUpWithNoRedisAtAll(t *testing.T) {
 	s.pressCtrlC(up, cmd, s.descendants(cmd.Process.Pid))
 	s.ok(up.Wait())
 }
+
+// watchDemo waits until every view of the dashboard has something to show, and mends a queue.
+func (s *site) watchDemo(up *daemon) {
+	s.Helper()
+	url := up.await(&up.stderr, `Dashboard (http://[\d.:]+)`)
+	webAwait(s, url, `No consumer invoices .* Paused emails .* Dead letters webhooks .* in this span [1-9]`)
+	webAwait(s, url+"/queue?queue=orders", `Cancelled [1-9]`)
+	webAwait(s, url+"/messages?queue=webhooks&state=dead&error=503", `order-\d+ order.paid .* 3 POST`)
+	webAwait(s, url+"/search?key=coupon-0598", `coupons scheduled`)
+	webAwait(s, url+"/consumers", `webhooks Alive`)
+	webAwait(s, url+"/schedules", `daily-sales reports .* stock-sync reports every 10s`)
+	equal(s, s.request(http.MethodPost, url+"/resume?queue=emails", "").status, http.StatusOK)
+	webAwait(s, url+"/queue?queue=emails", `Handled [1-9]`)
+}
+
+func TestUpDemoLeavesRealQueuesAlone(t *testing.T) {
+	w := newWebSite(t)
+	for _, queue := range []string{"default", "orders"} {
+		w.run("producer", "send", "--queue", queue, "real")
+	}
+	keys := func() []string { return slices.Sorted(slices.Values(w.rdb.Keys(t.Context(), "*").Val())) }
+	before := keys()
+	up := w.start("duectl", "up", "--demo", "--redis", "redis://"+w.addr, "--listen", "127.0.0.1:0")
+	w.watchDemo(up)
+	up.end(syscall.SIGTERM)
+	equal(w.site, keys(), before)
+	equal(w.site, []int{w.stats("default").Ready, w.stats("orders").Ready, w.stats("orders").Totals.Sent}, []int{1, 1, 1})
+}
+
+func TestUpDemoOnTheStandIn(t *testing.T) {
+	s := newSite(t)
+	s.onlyOnPath(map[string]string{})
+	// These are meant for another pipeline.
+	s.env = append(s.env, "DUESTREAM_METRICS_LISTEN="+s.addr, "DUESTREAM_WAIT_REPLICAS=2", "DUESTREAM_REDIS_CA=absent.pem")
+	up := s.start("duectl", "up", "--demo", "--listen", "127.0.0.1:0")
+	s.watchDemo(up)
+	equal(s, s.request(http.MethodPost, up.await(&up.stderr, `curl -d hello '(\S+)\?`), "hello").status, http.StatusCreated)
+	up.await(&up.stdout, `"body":"hello"`)
+	up.end(syscall.SIGTERM)
+	if log := up.stderr.String(); strings.Contains(log, "still in namespace") {
+		t.Error(log)
+	}
+}

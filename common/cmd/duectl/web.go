@@ -23,7 +23,7 @@ func webCommand() *cliapp.Command {
 		Details: "It shows what is stuck and why, and can redrive, cancel, reschedule, pause and resume. Its charts\n" +
 			"start when it does. It speaks plain HTTP: beyond a network that you trust, put a TLS proxy before it.",
 		Examples: []string{"duectl web", cliapp.TokenVariable + "=secret duectl web --listen 0.0.0.0:7381 --read-only"},
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			cliapp.Text(&address, "listen", "the `ADDRESS` to listen on (default: "+address+")"),
 			cliapp.Text(&options.Token, "token", "the `TOKEN` to sign in with; required off loopback (default: $"+cliapp.TokenVariable+")"),
 			cliapp.Func("allow-host", "with a token, answer to this host `NAME` as well as to addresses; may be repeated", func(name string) error {
@@ -34,7 +34,7 @@ func webCommand() *cliapp.Command {
 				return nil
 			}),
 			cliapp.Switch(&options.ReadOnly, "read-only", "refuse every change"),
-		},
+		}, cliapp.LogFlags()...),
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			options.Token = cmp.Or(options.Token, os.Getenv(cliapp.TokenVariable))
 			options.Redis, options.Namespace, options.Log = env.Redis.String(), env.Namespace, env.Log

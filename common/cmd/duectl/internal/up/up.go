@@ -94,6 +94,7 @@ func (p *pipeline) run(ctx context.Context) error {
 	// The URL may hold a password, so it stays out of the arguments, which any user can list. These
 	// variables hide any that were meant for another Redis.
 	environment := append(os.Environ(), p.redis.Variables()...)
+	environment = append(environment, "DUESTREAM_METRICS_LISTEN=") // The three cannot share one port.
 	producer := []string{"producer", "serve", "--listen", p.intake}
 	if p.Config != "" {
 		producer = append(producer, "--config", p.Config)

@@ -70,7 +70,7 @@ func (s *server) charts(here *url.URL, queue string) charts {
 			line{Name: "scheduled", Color: "scheduled", measure: scheduledCount},
 			line{Name: "ready", Color: "ready", measure: readyCount},
 			line{Name: "dead", Color: "dead", measure: deadCount}),
-		plot.draw("Lateness", "how long the next message has been due", roundSeconds, briefSeconds,
+		plot.draw("Lateness", "the next message's wait", roundSeconds, briefSeconds,
 			line{Name: "for a consumer", Color: "ready", measure: oldestReady},
 			line{Name: "for a reaper", Color: "scheduled", measure: overdue}),
 	}}

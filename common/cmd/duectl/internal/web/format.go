@@ -19,7 +19,7 @@ import (
 func (s *server) templateFuncs() template.FuncMap {
 	return template.FuncMap{
 		"text": render.Text, "lines": multiline, "excerpt": excerpt, "sentence": sentence,
-		"grouped": grouped, "counted": counted, "compact": compact, "size": size, "brief": brief, "duration": units.FormatDuration,
+		"grouped": grouped, "counted": counted, "tenths": tenths, "size": size, "brief": brief, "duration": units.FormatDuration,
 		"link":     link,
 		"exact":    func(t time.Time) string { return render.Time(t).String() },
 		"relative": func(t time.Time) string { return relative(t.Sub(s.sampler.now())) },
@@ -92,6 +92,12 @@ func counted(n int64, noun string) string {
 		noun += "s"
 	}
 	return grouped(n) + " " + noun
+}
+
+// tenths lines up in a column.
+func tenths(value float64) string {
+	rounded := int64(math.Round(value * 10))
+	return grouped(rounded/10) + "." + strconv.FormatInt(rounded%10, 10)
 }
 
 // compact writes about three digits.
