@@ -29,11 +29,11 @@ func NewReaper(client *Client, _ ReaperConfig) (*Reaper, error) {
 // Run tends the queues until ctx ends, and then returns nil. While Redis is away, Run waits for it.
 // It returns an error only for what waiting cannot mend, such as a wrong password.
 func (r *Reaper) Run(ctx context.Context) error {
-	stopReporting, err := r.client.reportOnQueues()
+	done, err := r.client.reaping()
 	if err != nil {
 		return fmt.Errorf("setting up the metrics: %w", err)
 	}
-	defer stopReporting()
+	defer done()
 	if err := r.client.awaitRedis(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}

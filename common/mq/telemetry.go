@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -50,8 +51,8 @@ type meters struct {
 	sending, handling, lateness metric.Float64Histogram
 
 	sendLabels sendLabels
-	// reporting is held by the one of the client's reapers that reports on the queues.
-	reporting sync.Mutex
+	reapers    atomic.Int64 // that are running
+	reportOnce sync.Once
 }
 
 // secondsBuckets run from a call to Redis to a handler's default timeout.

@@ -60,7 +60,7 @@ func (s stamp) apply(messages []Message) {
 
 // on leaves alone headers that have a context of their own, or no room for one.
 func (s stamp) on(headers map[string]string) map[string]string {
-	if len(headers) == 0 && len(s) == 1 {
+	if len(headers) == 0 && checkHeaders(s) == nil {
 		return s
 	}
 	if _, own := findHeader(headers, parentHeader); own {

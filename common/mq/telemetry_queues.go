@@ -57,14 +57,9 @@ type queueReport struct {
 	events                      metric.Int64ObservableCounter
 }
 
-// reportOnQueues has the client's meter give the state of every queue until stop is called.
-func (c *Client) reportOnQueues() (stop func(), err error) {
-	m := c.telemetry.meters
-	// A second report would double the counters.
-	if m == nil || !m.reporting.TryLock() {
-		return func() {}, nil
-	}
-	r := &queueReport{client: c}
+// reportOnQueues has the client's meter give the state of every queue whenever a reaper is running.
+func (c *Client) reportOnQueues() (err error) {
+	m, r := c.telemetry.meters, &queueReport{client: c}
 	r.events, err = m.Int64ObservableCounter("duestream.queue.events",
 		metric.WithUnit("{event}"), metric.WithDescription("What has happened since the queue was made, in any process."))
 	instruments := []metric.Observable{r.events}
@@ -79,19 +74,29 @@ func (c *Client) reportOnQueues() (stop func(), err error) {
 	for _, g := range queueGauges {
 		r.gauges = append(r.gauges, gauge(g.name, g.unit, g.description))
 	}
-	registration, failure := m.RegisterCallback(r.observe, instruments...)
-	if err = errors.Join(err, failure); err != nil {
-		m.reporting.Unlock()
+	_, failure := m.RegisterCallback(r.observe, instruments...)
+	return errors.Join(err, failure)
+}
+
+// reaping notes a reaper until done is called. However many a client has, it makes one report, as a
+// second would double the counters.
+func (c *Client) reaping() (done func(), err error) {
+	m := c.telemetry.meters
+	if m == nil {
+		return func() {}, nil
+	}
+	if m.reportOnce.Do(func() { err = c.reportOnQueues() }); err != nil {
 		return nil, err
 	}
-	return func() {
-		_ = registration.Unregister() // Nothing is left to do about it.
-		m.reporting.Unlock()
-	}, nil
+	m.reapers.Add(1)
+	return func() { m.reapers.Add(-1) }, nil
 }
 
 // observe returns no error, with which the SDK would drop the process's other metrics too.
 func (r *queueReport) observe(ctx context.Context, observer metric.Observer) error {
+	if r.client.telemetry.meters.reapers.Load() == 0 {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, reportTime)
 	defer cancel()
 	queues, err := NewInspector(r.client).Stats(ctx)
