@@ -37,6 +37,10 @@ func newParcels(count int) (parcels []parcel, release func()) {
 
 // sendWindow fills in the receipts of at most store.MaxBatch messages.
 func (c *Client) sendWindow(ctx context.Context, messages []Message, receipts []Receipt) {
+	done := c.sendPlain(ctx, messages, receipts)
+	if messages, receipts = messages[done:], receipts[done:]; len(messages) == 0 {
+		return
+	}
 	parcels, release := newParcels(len(messages))
 	defer release()
 	waiting := make([]*parcel, 0, len(messages))
@@ -156,7 +160,7 @@ func (c *Client) spread(ctx context.Context, queue *store.Queue, parcels []*parc
 	if shards == 1 {
 		return deliver(ctx, queue.Shards[0], parcels)
 	}
-	start := int(c.nextShard.Add(1) % math.MaxInt16)
+	start := c.firstShard()
 	down := map[int]bool{}
 	for turn := range shards {
 		byShard := make([][]*parcel, shards)
@@ -192,6 +196,9 @@ func (c *Client) spread(ctx context.Context, queue *store.Queue, parcels []*parc
 	return nil
 }
 
+// firstShard is where to start with messages that may go to any, modulo the number of shards.
+func (c *Client) firstShard() int { return int(c.nextShard.Add(1) % math.MaxInt16) }
+
 // deliver sends the parcels that are not done yet to one shard, and fills in their receipts.
 func deliver(ctx context.Context, shard *store.Shard, parcels []*parcel) error {
 	if slices.ContainsFunc(parcels, (*parcel).done) {
@@ -203,9 +210,13 @@ func deliver(ctx context.Context, shard *store.Shard, parcels []*parcel) error {
 	}
 	results, err := shard.Send(ctx, messages)
 	for i, sent := range results {
-		if receipt := parcels[i].receipt; sent.Outcome != store.Full {
-			receipt.ID, receipt.Outcome, receipt.DueAt = sent.ID, Outcome(sent.Outcome), instant(sent.Due)
+		if sent.Outcome != store.Full {
+			parcels[i].receipt.accept(sent)
 		}
 	}
 	return err
+}
+
+func (r *Receipt) accept(sent store.Sent) {
+	r.ID, r.Outcome, r.DueAt = sent.ID, Outcome(sent.Outcome), instant(sent.Due)
 }

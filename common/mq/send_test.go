@@ -287,3 +287,20 @@ func TestSendsFailClearlyWhileRedisIsAwayOrFull(t *testing.T) {
 	late.collect(mq.ConsumerConfig{})
 	equal(r, r.drained().Totals.Handled, 20)
 }
+
+func TestPlainMessagesKeepTheirLabelsAndOrderInOneBatch(t *testing.T) {
+	r := newRig(t)
+	var messages []mq.Message
+	for i, labels := range []mq.Message{{}, {}, {Kind: "a"}, {Kind: "a"}, {Kind: "a", Headers: map[string]string{"h": `"`}}, {Retry: quickRetries(3)}, {}} {
+		labels.Queue, labels.Body = queue, []byte{byte(i)}
+		messages = append(messages, labels)
+	}
+	receipts, err := r.SendBatch(t.Context(), messages)
+	r.ok(err)
+	var stored []mq.Message
+	for i, info := range r.list(queue, mq.Ready) {
+		equal(r, info.ID, receipts[i].ID)
+		stored = append(stored, mq.Message{Queue: queue, Kind: info.Kind, Headers: info.Headers, Retry: info.Retry, Body: info.Body})
+	}
+	equal(r, fmt.Sprint(stored), fmt.Sprint(messages))
+}

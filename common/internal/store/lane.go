@@ -41,6 +41,25 @@ func Fit[T any](items []T, sizeOf func(T) int) (count, size int) {
 	return count, size
 }
 
+// doAll takes any number of items, in order, until one call's last result is final. With an error,
+// it returns the results of those before it.
+func (l *lane[T, R]) doAll(ctx context.Context, items []T, sizeOf func(T) int, final func(R) bool) (all []R, err error) {
+	for len(all) < len(items) && (all == nil || !final(all[len(all)-1])) {
+		rest := items[len(all):]
+		count, size := Fit(rest, sizeOf)
+		results, err := l.do(ctx, rest[:count], size)
+		if err != nil {
+			return all, err
+		}
+		if all == nil {
+			all = results
+		} else {
+			all = append(all, results...)
+		}
+	}
+	return all, nil
+}
+
 // do takes items that fit in one call.
 func (l *lane[T, R]) do(ctx context.Context, items []T, size int) ([]R, error) {
 	if err := ctx.Err(); err != nil {

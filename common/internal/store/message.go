@@ -81,10 +81,14 @@ func NewNonce() string {
 
 // encode is for new messages, whose remaining fields are unset.
 func (e *Envelope) encode() string {
-	if e.Due == 0 && e.Key == "" && e.Kind == "" && e.Topic == "" && e.TTL == 0 && e.Deaths == 0 && len(e.Headers) == 0 && e.Retry == (Retry{}) {
+	if e.bare() {
 		return `{"nonce":"` + e.Nonce + `"}`
 	}
 	return string(must(json.Marshal(*e))) // A pointer would move every envelope to the heap.
+}
+
+func (e *Envelope) bare() bool {
+	return e.Due == 0 && e.Key == "" && e.Kind == "" && e.Topic == "" && e.TTL == 0 && e.Deaths == 0 && len(e.Headers) == 0 && e.Retry == (Retry{})
 }
 
 func (m *Message) decode(envelope, body []byte) {

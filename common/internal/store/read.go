@@ -22,6 +22,7 @@ type Entry struct {
 	EntryID    string
 	Checkpoint []byte // set by Prepare
 	indexed    bool
+	follows    string // the id of the entry just before it in the stream, if they were read together
 }
 
 // unrepeated keeps go-redis from repeating a read whose reply was lost. The repeat would succeed,
@@ -95,7 +96,9 @@ func (s *Shard) parseEntries(reply []byte) ([]Entry, error) {
 		for range r.length() {
 			fields = append(fields, r.bulk())
 		}
-		s.fillEntry(&entries[i], id, fields)
+		if s.fillEntry(&entries[i], id, fields); i > 0 {
+			entries[i].follows = entries[i-1].EntryID
+		}
 	}
 	return entries, r.err
 }

@@ -9,10 +9,7 @@ import (
 	"strings"
 )
 
-var (
-	sendScript   = durable(newScript("send"))
-	appendScript = durable(newPlainScript("append", "1"))
-)
+var sendScript = durable(newScript("send"))
 
 // Outgoing is a message to send. Its envelope has a due time if that is fixed.
 type Outgoing struct {
@@ -58,21 +55,7 @@ type Sent struct {
 
 // Send stores messages in order. With an error, it returns the results of those before it.
 func (s *Shard) Send(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
-	var results []Sent
-	for len(messages) > 0 {
-		count, size := Fit(messages, (*Outgoing).Size)
-		sent, err := s.sends.do(ctx, messages[:count], size)
-		if err != nil {
-			return results, err
-		}
-		if results == nil {
-			results = sent
-		} else {
-			results = append(results, sent...)
-		}
-		messages = messages[count:]
-	}
-	return results, nil
+	return s.sends.doAll(ctx, messages, (*Outgoing).Size, func(Sent) bool { return false })
 }
 
 func detached(messages []*Outgoing) []*Outgoing {
@@ -87,9 +70,6 @@ func detached(messages []*Outgoing) []*Outgoing {
 
 // sendBatch stores at most MaxBatch messages, in order and atomically.
 func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
-	if alike(messages) {
-		return s.appendBatch(ctx, messages)
-	}
 	args := make([]any, 0, 3*len(messages))
 	for _, message := range messages {
 		message.Envelope.Nonce = NewNonce()
@@ -110,52 +90,12 @@ func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, er
 	return results, nil
 }
 
-// alike reports whether all the messages are plain, and differ only in their bodies.
-func alike(messages []*Outgoing) bool {
-	first := &messages[0].Envelope
-	for _, message := range messages {
-		e := &message.Envelope
-		if !message.plain() || e.Kind != first.Kind || e.Topic != first.Topic || e.Retry != first.Retry || !maps.Equal(e.Headers, first.Headers) {
-			return false
-		}
-	}
-	return true
-}
-
-// appendBatch is sendBatch for messages that are alike. Their entry ids differ, so one nonce will do.
-func (s *Shard) appendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
-	envelope := messages[0].Envelope
-	envelope.Nonce = NewNonce()
-	args := append(make([]any, 0, 1+len(messages)), envelope.encode())
-	for _, message := range messages {
-		args = append(args, message.Body)
-	}
-	reply, err := s.runOnce(ctx, appendScript, args...)
-	if err != nil {
-		return nil, err
-	}
-	results := make([]Sent, len(messages))
-	for i := range results {
-		var entry string
-		if entry, reply, _ = strings.Cut(reply, "\n"); entry == "" {
-			results[i].Outcome = Full
-		} else {
-			results[i] = s.appended(entry, envelope.Nonce)
-		}
-	}
-	return results, nil
-}
-
-func (s *Shard) appended(entry, nonce string) Sent {
-	return Sent{Outcome: Created, ID: s.messageID(entry, nonce), Due: entryTime(entry)}
-}
-
 func (s *Shard) parseSent(line string, message *Outgoing) Sent {
 	if line == Full {
 		return Sent{Outcome: Full}
 	}
 	if message.plain() {
-		return s.appended(line, message.Envelope.Nonce)
+		return Sent{Outcome: Created, ID: s.messageID(line, message.Envelope.Nonce), Due: entryTime(line)}
 	}
 	outcome, rest, _ := strings.Cut(line, " ")
 	id, digits, _ := strings.Cut(rest, " ")

@@ -122,7 +122,11 @@ func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) 
 }
 
 func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) error {
-	words := append(s.command(ackScript, anyRevision, 2+len(results)), consumer, len(results))
+	unbroken := 1
+	for unbroken < len(results) && results[unbroken].Entry.follows == results[unbroken-1].Entry.EntryID {
+		unbroken++
+	}
+	words := append(s.command(ackScript, anyRevision, 3+len(results)), consumer, len(results), unbroken)
 	indexed := false
 	for _, result := range results {
 		words, indexed = append(words, &result.Entry.EntryID), indexed || result.Entry.indexed

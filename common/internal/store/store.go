@@ -64,6 +64,7 @@ type Shard struct {
 	// foreignNonce ends the IDs of other clients' entries, so that they differ between queues.
 	foreignNonce string
 
+	appends lane[Plain, Sent]
 	sends   lane[*Outgoing, Sent]
 	cancels lane[Ref, Change]
 }
@@ -76,6 +77,7 @@ func (s *Store) newShard(queue string, index int, revision string) *Shard {
 	}
 	digest := sha1.Sum([]byte(shard.stream)) //nolint:gosec // See the import.
 	shard.foreignNonce = hex.EncodeToString(digest[:4])
+	shard.appends.call, shard.appends.detach = shard.appendBatch, detachPlain
 	shard.sends.call, shard.sends.detach = shard.sendBatch, detached
 	shard.cancels.call, shard.cancels.detach = shard.cancelBatch, slices.Clone
 	return shard

@@ -1,11 +1,11 @@
 -- Ends messages without a key that were handled. A repeat finds them gone, and changes nothing.
 --
--- ARGV:   '', consumer, n, then n entry ids in ascending order and, unless all their messages
---         are plain, the n message ids.
+-- ARGV:   '', consumer, n, how many of the first have no other entry between them, then n entry ids
+--         in ascending order and, unless all their messages are plain, the n message ids.
 -- Result: the positions of the entries that the consumer no longer held.
 
-local consumer, n = ARGV[2], tonumber(ARGV[3])
-local entries, ids = {unpack(ARGV, 4, n + 3)}, {unpack(ARGV, n + 4)}
+local consumer, n, unbroken = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local entries, ids = {unpack(ARGV, 5, n + 4)}, {unpack(ARGV, n + 5)}
 
 -- Listing what a consumer holds costs a fifth of a drain, so this first tries to show that it holds
 -- the last entry, and that nobody else holds any from the first to the last. Then each of them has
@@ -34,6 +34,16 @@ local function ack()
   return #own < n and held or nil
 end
 
+-- XDEL searches its node from the start for each entry, which takes a third of a drain. A run at the
+-- head of the stream goes in one pass, all but its last. Returns how many went.
+local function trim_head()
+  if unbroken < 8 then return 0 end
+  local head = call('XRANGE', STREAM, '-', '+', 'COUNT', '1')[1]
+  if not head or head[1] ~= entries[1] then return 0 end
+  call('XTRIM', STREAM, 'MINID', entries[unbroken])
+  return unbroken - 1
+end
+
 return transition(function()
   allow_at_maxmemory()
   local held, lost = ack(), {}
@@ -44,6 +54,6 @@ return transition(function()
       if #ids > 0 then table.remove(ids, at) end
     end
   end
-  forget(entries, ids)
+  forget(entries, ids, held and 0 or trim_head())
   return lost
 end)

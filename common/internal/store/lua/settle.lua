@@ -70,6 +70,6 @@ return transition(function()
       if message and message.env.died then died[#died + 1] = i - 1 end
     end
   end
-  forget(acked, ids)
+  forget(acked, ids, 0)
   return {lost, died}
 end)

@@ -18,9 +18,10 @@ end
 
 -- Deletes what is left of messages that were handled and acked: their entries and, given their ids
 -- in the same order, their places in MESSAGES. An id that has another entry is not theirs to delete.
-local function forget(entries, ids)
+-- Some of the first entries may be gone already.
+local function forget(entries, ids, gone)
   if #entries == 0 then return end
-  call('XDEL', STREAM, unpack(entries))
+  call('XDEL', STREAM, unpack(entries, gone + 1))
   count('handled', #entries)
   if #ids == 0 then return end
 
