@@ -57,6 +57,7 @@ tasks:
       - GOOS=darwin go build ./...
       - GOOS=windows go build ./common/mq ./common/mqtest
       - '{{.LINTER}} run'
+      - cd integration/collector && go vet ./... && {{.LINTER}} run
       - cd integration/bench && go vet ./... && {{.LINTER}} run
 
   bench:

@@ -53,7 +53,9 @@ func (i *Inspector) Check(ctx context.Context, cfg CheckConfig) ([]Finding, erro
 
 	names := cfg.Queues
 	if len(names) == 0 {
-		if names, err = i.client.queueNames(ctx); err != nil {
+		if names, err = i.client.queueNames(ctx); errors.Is(err, ErrUnavailable) {
+			findings = append(findings, unreachable("", err))
+		} else if err != nil {
 			return findings, err
 		}
 	}
@@ -174,7 +176,7 @@ func (i *Inspector) checkStreams(ctx context.Context, cfg CheckConfig, shards ma
 	}
 	// A new queue is listed before anything is sent to it, so a list that is read after the scan has it.
 	listed, err := i.client.store.QueueNames(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrUnavailable) {
 		return nil, err
 	}
 	var findings []Finding
@@ -186,7 +188,7 @@ func (i *Inspector) checkStreams(ctx context.Context, cfg CheckConfig, shards ma
 		case checkQueueName(name) != nil || shards[name] > 0 && stream.Shard >= shards[name] && stream.Length > 0:
 			finding.Problem = fmt.Sprintf("entries in the stream %s, which is no queue's shard: %d", stream.Key, stream.Length)
 			finding.Remedy = "send them again to a shard that exists, mend their sender, and DEL the stream"
-		case stream.Shard == 0 && !slices.Contains(listed, name):
+		case stream.Shard == 0 && err == nil && !slices.Contains(listed, name):
 			finding.Problem, finding.Remedy = "it is not in the list of queues, so no reaper tends it", "a repair lists it"
 			if finding.Repairable = true; cfg.Repair {
 				_, err := i.client.QueueConfig(ctx, name)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -165,4 +166,25 @@ func TestAConsumerThatMissedTheEndOfATTLKillsNothing(t *testing.T) {
 	id := r.send(mq.Message{When: mq.At(time.Now().Add(-time.Hour))}).ID
 	equal(r, r.drained().Dead, 0)
 	equal(r, receive(r, deliveries).ID, id)
+}
+
+func TestWhatALostReadLeftPendingGoesBackWhileAllHandlersAreBusy(t *testing.T) {
+	r := newRig(t)
+	r.configure(mq.QueueConfig{Lease: time.Hour})
+	id := r.send(mq.Message{}).ID
+	r.send(mq.Message{Queue: "slow"})
+	var lose sync.Once
+	r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		err := next(ctx, cmd)
+		if strings.HasSuffix(fmt.Sprint(cmd.Args()), stream+" >]") {
+			lose.Do(func() { err = io.EOF })
+		}
+		return err
+	}))
+	calls, _ := r.intercept(mq.ConsumerConfig{Queues: []string{queue, "slow"}, Strict: true, Concurrency: 1})
+	if first := receive(r, calls); first.Queue == "slow" {
+		equal(r, r.waitUntil(id, mq.Ready).Attempt, 1)
+	} else {
+		equal(r, first.Attempt, 1) // The machine was so slow that the queue's turn came again first.
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
@@ -28,6 +29,7 @@ type fetcher struct {
 	byName map[string]*feed
 	// progress is the least of any feed that had something ready, as of the last read.
 	progress float64
+	suspects []*source // whose last read failed
 }
 
 func newFetcher(s *session) *fetcher {
@@ -47,7 +49,7 @@ func (f *fetcher) run(ctx context.Context) error {
 		if err := f.reopen(ctx, now); err != nil {
 			return err
 		}
-		wakeAt := now.Add(pollInterval)
+		wakeAt := f.clearSuspects(ctx, now)
 		if free := f.config.Concurrency - int(f.running.Load()); free > 0 {
 			feed, source, share, next := f.pick(now)
 			// A source that is only a moment behind with its results keeps its turn.
@@ -55,7 +57,7 @@ func (f *fetcher) run(ctx context.Context) error {
 				f.read(ctx, feed, source, min(free, share, store.MaxBatch))
 				continue
 			}
-			wakeAt = next
+			wakeAt = earlier(wakeAt, next)
 		}
 		timer.Reset(time.Until(wakeAt))
 		select {
@@ -90,6 +92,24 @@ func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// clearSuspects hands back what failed reads left pending. That cannot wait for a source's next read,
+// which may not come within the lease. It returns when to look again.
+func (f *fetcher) clearSuspects(ctx context.Context, now time.Time) time.Time {
+	next := now.Add(pollInterval)
+	f.suspects = slices.DeleteFunc(f.suspects, func(s *source) bool {
+		if !now.Before(s.readAt) {
+			err := s.returnUnseen(ctx)
+			if err == nil || errors.Is(err, store.ErrStale) { // With its group gone, nothing is pending.
+				return true
+			}
+			s.readAt = time.Now().Add(s.backoff.Next())
+		}
+		next = earlier(next, s.readAt)
+		return false
+	})
+	return next
 }
 
 // pick chooses the source to read next, and its feed's share of the handlers among the feeds that
@@ -135,6 +155,9 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 			f.client.outage.Failed("read queue "+feed.name, err)
 		}
 		source.readAt = time.Now().Add(source.backoff.Next())
+		if !slices.Contains(f.suspects, source) {
+			f.suspects = append(f.suspects, source)
+		}
 		return
 	}
 	f.client.outage.Succeeded()

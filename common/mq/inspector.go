@@ -25,11 +25,9 @@ const queuesAtOnce = 8
 // A queue that fails keeps no other from being read.
 func fromEachQueue[T any](ctx context.Context, c *Client, names []string, read func(*store.Queue) ([]T, error)) ([]T, error) {
 	all := len(names) == 0
+	var unlisted error
 	if all {
-		var err error
-		if names, err = c.queueNames(ctx); err != nil {
-			return nil, err
-		}
+		names, unlisted = c.queueNames(ctx)
 	}
 	results, errs := make([][]T, len(names)), make([]error, len(names))
 	var readers sync.WaitGroup
@@ -48,13 +46,16 @@ func fromEachQueue[T any](ctx context.Context, c *Client, names []string, read f
 	if len(errs) > 1 {
 		return slices.Concat(results...), fmt.Errorf("%d queues could not be read; the first: %w", len(errs), errs[0])
 	}
-	return slices.Concat(results...), errors.Join(errs...)
+	return slices.Concat(results...), errors.Join(append(errs, unlisted)...)
 }
 
 func (c *Client) queueNames(ctx context.Context) ([]string, error) {
 	names, err := c.store.QueueNames(ctx)
+	if err != nil && names != nil {
+		err = fmt.Errorf("the list of queues may be incomplete: %w", err)
+	}
 	slices.Sort(names)
-	return names, err
+	return slices.DeleteFunc(names, func(name string) bool { return checkQueueName(name) != nil }), err
 }
 
 // ConsumerInfo is one consumer of one queue.

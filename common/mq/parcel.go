@@ -100,8 +100,12 @@ func groupByQueue(parcels []*parcel) [][]*parcel {
 
 // offer tries once to store parcels of one queue. Those that are left wait for room.
 func (c *Client) offer(ctx context.Context, parcels []*parcel, wasFull bool) {
-	name, capacity := parcels[0].receipt.Queue, 0
-	err := c.store.WithQueue(ctx, name, store.Create, func(queue *store.Queue) error {
+	name, capacity, access := parcels[0].receipt.Queue, 0, store.Existing
+	// A queue is not made only to refuse its first message.
+	if slices.ContainsFunc(parcels, func(p *parcel) bool { return len(p.Body) <= DefaultMaxBody }) {
+		access = store.Create
+	}
+	err := c.store.WithQueue(ctx, name, access, func(queue *store.Queue) error {
 		capacity = queue.Settings.Capacity
 		if err := c.refuseOversized(ctx, queue, parcels); err != nil {
 			return err
@@ -111,6 +115,8 @@ func (c *Client) offer(ctx context.Context, parcels []*parcel, wasFull bool) {
 	for _, p := range parcels {
 		switch {
 		case p.done():
+		case errors.Is(err, store.ErrNoQueue):
+			p.receipt.Err = checkBody(name, p.Body, DefaultMaxBody)
 		case err != nil && wasFull && err == ctx.Err(): //nolint:errorlint // If wrapped, it may be stored.
 			p.receipt.Err = errorf(ErrFull, "%w while waiting for room: %w", err, errFull(name, capacity))
 		case err != nil:

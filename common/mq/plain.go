@@ -12,7 +12,7 @@ import (
 // returns how many: at anything out of the ordinary it leaves the rest, unsent, to go as parcels.
 func (c *Client) sendPlain(ctx context.Context, messages []Message, receipts []Receipt) (done int) {
 	plain, largest := asPlain(messages)
-	if plain == nil {
+	if plain == nil || largest > DefaultMaxBody {
 		return 0
 	}
 	name := messages[0].Queue

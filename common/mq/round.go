@@ -185,7 +185,7 @@ func (r *round) hear(hint store.Hint) {
 
 func (r *round) discover(ctx context.Context) {
 	for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, discoverInterval) {
-		names, err := r.client.store.QueueNames(ctx)
+		names, err := r.client.queueNames(ctx)
 		if err != nil && ctx.Err() == nil {
 			r.client.outage.Failed("list the queues", err)
 		}

@@ -66,8 +66,8 @@ func (s *Store) Streams(ctx context.Context) ([]Stream, error) {
 			if parts == nil || seen[parts[0]] {
 				continue
 			}
-			length, err := s.rdb.XLen(ctx, parts[0]).Result()
-			if err != nil {
+			length, err := rdb.XLen(ctx, parts[0]).Result()
+			if err != nil && !redirected(err) { // It may be moving to another node.
 				return streams, classify(err)
 			}
 			shard, _ := strconv.Atoi(parts[2])

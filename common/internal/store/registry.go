@@ -2,7 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 )
 
 var registerScript = joinLua("register")
@@ -16,12 +20,40 @@ func (s *Store) register(ctx context.Context, queue, revision string, bindings [
 	return s.call(ctx, registerScript, words).Err()
 }
 
-// QueueNames lists the queues that have been used, in no order.
+// QueueNames lists the queues that have been used, in no order. While the list's node of a cluster is
+// down, it returns with that error the queues that have a shard on another.
 func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
 	names, err := onNode(ctx, s, s.registryKey(), leaveBehind, func(ctx context.Context) ([]string, error) {
 		return s.rdb.HKeys(ctx, s.registryKey()).Result()
 	})
-	return names, classify(err)
+	if err = classify(err); errors.Is(err, ErrUnavailable) && s.cluster != nil {
+		names = s.scanQueueNames(ctx)
+	}
+	return names, err
+}
+
+// scannedNames saves a reaper from going through every key each second.
+type scannedNames struct {
+	mu    sync.Mutex
+	names []string
+	at    time.Time
+}
+
+const rescanInterval = 10 * time.Second
+
+func (s *Store) scanQueueNames(ctx context.Context) []string {
+	s.scanned.mu.Lock()
+	defer s.scanned.mu.Unlock()
+	if s.scanned.names == nil || time.Since(s.scanned.at) > rescanInterval {
+		streams, _ := s.Streams(ctx) // It fails for the node that is down.
+		var names []string
+		for _, stream := range streams {
+			names = append(names, stream.Queue)
+		}
+		slices.Sort(names)
+		s.scanned.names, s.scanned.at = slices.Compact(names), time.Now()
+	}
+	return slices.Clone(s.scanned.names)
 }
 
 // Bindings returns the topic patterns of each queue that has any.

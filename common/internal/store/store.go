@@ -39,6 +39,7 @@ type Store struct {
 	waitReplicas int
 	callers      callerPool
 	hints        hintHub
+	scanned      scannedNames
 	queues       sync.Map // name → *Queue, as last opened
 }
 
