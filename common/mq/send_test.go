@@ -81,7 +81,7 @@ func TestLimitsRefuseAndNameThemselves(t *testing.T) {
 		_, err := r.Send(t.Context(), message)
 		r.fails(err, mq.ErrInvalid, words)
 	}
-	equal(r, r.stats().Totals.Sent, 0)
+	equal(r, r.direct.DBSize(t.Context()).Val(), 0)
 
 	r.send(mq.Message{Queue: strings.Repeat("队", 128), Key: strings.Repeat("k", 512), Body: make([]byte, 1<<20)})
 	r.send(mq.Message{Queue: "हिन्दी-1_2.x"})
