@@ -1,0 +1,138 @@
+package faults
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	workQueue = "work" // has several shards
+	nextQueue = "next" // takes the follow-ups
+	loneQueue = "lone" // has one shard, and a consumer that blocks on it
+
+	senders   = 4
+	batchSize = 20
+	// crowd is the backlog at which the load slows down, so that a slow machine is not buried.
+	crowd = 200
+	// pause comes before a failed call is made again.
+	pause = 100 * time.Millisecond
+)
+
+var queues = []string{workQueue, nextQueue, loneQueue}
+
+// A load sends and cancels messages through the producers.
+type load struct {
+	intake
+	ledger    *ledger
+	producers []string // URLs
+	turn      atomic.Uint64
+
+	stopping atomic.Bool
+	calls    sync.WaitGroup
+}
+
+func randomPlan(random *rand.Rand, onlyPlain bool) plan {
+	p := plan{sort: plain, queue: workQueue}
+	if random.IntN(5) == 0 {
+		p.queue = loneQueue
+	}
+	upTo := func(millis int) time.Duration { return time.Duration(random.IntN(millis)) * time.Millisecond }
+	switch share := random.IntN(100); {
+	case onlyPlain, share < 25:
+	case share < 45:
+		p.sort, p.delay = delayed, upTo(700)+time.Millisecond
+	case share < 65:
+		p.sort, p.hasKey, p.delay = keyed, true, upTo(2)*100
+	case share < 68:
+		// Only a key lets it be found again after a send that had no answer.
+		p.sort, p.hasKey, p.delay = cancelled, true, time.Hour
+	case share < 73:
+		p.sort, p.hasKey, p.delay = cancelled, share < 70, upTo(3)*20
+	case share < 78:
+		p.sort, p.hasKey = failing, share < 75
+	case share < 79:
+		p.sort, p.maxAttempts = hopeless, 2
+	case share < 80:
+		p.sort = rejected
+	default:
+		p.sort, p.hasKey = chained, share < 85
+	}
+	return p
+}
+
+// start sends up to rate messages a second, until stop.
+func (l *load) start(ctx context.Context, random *rand.Rand, rate int) {
+	l.stopping.Store(false)
+	for range senders {
+		random := rand.New(rand.NewPCG(random.Uint64(), 0))
+		l.calls.Go(func() {
+			pace := time.NewTicker(senders * batchSize * time.Second / time.Duration(rate))
+			defer pace.Stop()
+			for ; !l.stopping.Load() && ctx.Err() == nil; <-pace.C {
+				// A batch of only plain messages takes a script of its own.
+				batch, onlyPlain := make([]*history, batchSize), random.IntN(5) == 0
+				for i := range batch {
+					batch[i] = l.ledger.open(randomPlan(random, onlyPlain))
+				}
+				l.deliver(ctx, batch)
+				l.awaitRoom()
+			}
+		})
+	}
+}
+
+// awaitRoom gives up after a while, since a fault may be waiting for a send to hit.
+func (l *load) awaitRoom() {
+	for deadline := time.Now().Add(lease); l.ledger.now().waiting > crowd && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// stop returns once every call has had its last answer.
+func (l *load) stop() {
+	l.stopping.Store(true)
+	l.calls.Wait()
+}
+
+func (l *load) producer() string { return l.producers[l.turn.Add(1)%uint64(len(l.producers))] }
+
+// offer sends a batch once.
+func (l *load) offer(ctx context.Context, batch ...*history) []send {
+	sends := l.send(ctx, l.producer(), batch)
+	for i, s := range sends {
+		l.ledger.noteSend(batch[i], s)
+	}
+	return sends
+}
+
+// deliver behaves as a careful caller: after an error, it sends again only what has a key.
+func (l *load) deliver(ctx context.Context, batch []*history) {
+	for first := true; len(batch) > 0 && ctx.Err() == nil; first = false {
+		var again []*history
+		failed := false
+		for i, s := range l.offer(ctx, batch...) {
+			h := batch[i]
+			if failed = failed || s.id == ""; s.id == "" && h.hasKey || first && h.sort == keyed {
+				again = append(again, h)
+			} else if s.id != "" && h.sort == cancelled {
+				l.calls.Go(func() { l.withdraw(ctx, h, s.id) })
+			}
+		}
+		if batch = again; failed {
+			time.Sleep(pause)
+		}
+	}
+}
+
+// withdraw cancels a message, until there is an answer.
+func (l *load) withdraw(ctx context.Context, h *history, id string) {
+	for ; ctx.Err() == nil; time.Sleep(pause) {
+		c := l.cancel(ctx, l.producer(), h, id)
+		if l.ledger.noteCancel(h, c); c.outcome == removed || c.outcome == interrupted || c.outcome == absent {
+			return
+		}
+	}
+}
