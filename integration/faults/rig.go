@@ -108,6 +108,9 @@ func New(tb testing.TB, config Config) *Rig {
 	for _, p := range r.processes {
 		r.start(p)
 	}
+	for _, p := range r.producers {
+		r.await(p.name+" to listen", func() bool { return strings.Contains(p.log.String(), "listening") })
+	}
 	r.load.start(tb.Context(), r.random, r.Rate)
 	r.awaitFlow()
 	return r
