@@ -85,6 +85,18 @@ var accepted = []struct {
 	want, note string
 }{
 	{file: `{"key":12345678901234567890,"body":{"a": 1.50},"delay":null}`, want: `{"key":"12345678901234567890","body":"{\"a\":1.50}"}`},
+	{
+		file: "key,body,Dedupe For,max-attempts,backoff_min,backoff_max\nk,x,1d,3.0,500ms,1h\n",
+		want: `{"key":"k","body":"x","dedupe_for":"1d","max_attempts":3,"backoff_min":"500ms","backoff_max":"1h"}`,
+	},
+	{
+		file: `{"body":"x","attempt":1,"state":"dead","reason":"rejected","due_at":"2020-01-01T00:00:00.000Z"}`,
+		want: `{"body":"x","at":"2020-01-01T00:00:00.000Z"}`, note: "was a dead letter",
+	},
+	{
+		file: `{"body":"x","attempt":0,"state":"dead","reason":"expired","due_at":"2020-01-01T00:00:00.000Z"}`,
+		want: `{"body":"x"}`, note: "was a dead letter",
+	},
 	{file: "body,body_base64\n,_wA\n", want: `{"body_base64":"/wA="}`},
 	{file: "key,body\n=\"1E+5\",\n", want: `{"key":"1E+5","body":""}`},
 	{file: "body,delay,ttl\nx,30,2m\n", config: Config{DurationUnit: "s"}, want: `{"body":"x","delay":"30s","ttl":"2m"}`},

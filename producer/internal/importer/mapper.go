@@ -109,6 +109,9 @@ func (m *mapper) revive(e *entry, row *tabular.Row) {
 // rounded matches what a spreadsheet makes of a long number.
 var rounded = regexp.MustCompile(`^\d([.,]\d+)?[Ee]\+\d+$`)
 
+// zeroDecimals matches what a data frame adds to whole numbers once their column has an empty cell.
+var zeroDecimals = regexp.MustCompile(`\.0{1,2}$`)
+
 func (m *mapper) set(e *entry, option Option, field tabular.Field, text string) (err error) {
 	if option != Headers && (field.Type == tabular.Object || field.Type == tabular.Array) {
 		return errors.New("it must be text or a number")
@@ -134,7 +137,7 @@ func (m *mapper) set(e *entry, option Option, field tabular.Field, text string) 
 	case DedupeFor:
 		e.DedupeFor, err = m.durations.get(text, m.parseDuration)
 	case MaxAttempts:
-		e.Retry.MaxAttempts, err = units.ParsePositive(text)
+		e.Retry.MaxAttempts, err = units.ParsePositive(zeroDecimals.ReplaceAllString(text, ""))
 	case BackoffMin:
 		e.Retry.BackoffMin, err = m.durations.get(text, m.parseDuration)
 	case BackoffMax:
