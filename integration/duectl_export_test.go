@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +20,9 @@ func (s ctlSite) sendable(queue string, states ...mq.State) map[string]mq.Info {
 		page, err := mq.NewInspector(s.client).List(s.Context(), mq.Filter{Queue: queue, State: state})
 		s.ok(err)
 		for _, m := range page.Messages {
+			if len(m.Body) > 1000 { // cmp takes seconds over a large one.
+				m.Body = fmt.Appendf(nil, "%x", sha256.Sum256(m.Body))
+			}
 			byKind[m.Kind] = mq.Info{Key: m.Key, Body: m.Body, Headers: m.Headers, DueAt: m.DueAt, TTL: m.TTL, DedupeFor: m.DedupeFor, Retry: m.Retry}
 		}
 	}

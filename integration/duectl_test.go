@@ -180,11 +180,11 @@ func TestListingsPageThroughEveryMatchOnce(t *testing.T) {
 
 func TestBulkChangesAskOnATerminalAndShowProgress(t *testing.T) {
 	s := newCtlSite(t)
-	s.put(slices.Repeat([]mq.Message{{Queue: "q", Kind: "a"}, {Queue: "q", Kind: "b"}}, 5500)...)
+	s.put(slices.Repeat([]mq.Message{{Queue: "q", Kind: "a"}, {Queue: "q", Kind: "b"}}, 600)...)
 	purge := []string{"purge", "--queue", "q", "--state", "ready", "--all"}
 	for _, answer := range []string{"\n", "yes please\n", "\x04", ""} {
 		d, keys, _ := s.onTerminal(purge...)
-		s.sees(d, "Really purge 11000 ready messages of queue q? [y/N] ")
+		s.sees(d, "Really purge 1200 ready messages of queue q? [y/N] ")
 		if fmt.Fprint(keys, answer); answer == "" {
 			s.ok(d.Signal(syscall.SIGINT))
 		}
@@ -192,13 +192,13 @@ func TestBulkChangesAskOnATerminalAndShowProgress(t *testing.T) {
 		equal(s.site, d.Wait() != nil, true)
 	}
 	d, keys, _ := s.onTerminal(append(purge, "--kind", "a")...)
-	s.sees(d, `Really purge 5500 ready messages of queue q with the kind "a"?`)
+	s.sees(d, `Really purge 600 ready messages of queue q with the kind "a"?`)
 	fmt.Fprint(keys, "Y\n")
-	s.sees(d, "/5500")
-	s.sees(d, "purged 5500 ready messages of queue q")
+	s.sees(d, "/600")
+	s.sees(d, "purged 600 ready messages of queue q")
 	s.ok(d.Wait())
 
-	s.put(slices.Repeat([]mq.Message{{Queue: "q"}}, 5000)...)
+	s.put(slices.Repeat([]mq.Message{{Queue: "q"}}, 9900)...)
 	result, log := s.exits(0, append(purge, "--yes", "--json")...)
 	equal(s.site, result, `{"queue":"q","state":"ready","purged":10500}`+"\n")
 	s.shows(log, `\Apurging: 10\d{3} so far\n\z`)

@@ -93,13 +93,10 @@ func (b *bulk) run(ctx context.Context, env *cliapp.Env) error {
 	b.filter.Progress = b.tell(bar)
 	report, err := b.act(ctx, inspector, b.filter)
 	bar.Clear()
-	if err != nil && ctx.Err() != nil {
-		err = errors.New("interrupted")
-	}
-	if err != nil && report.changed() == 0 {
+	if err != nil && report.changed() == 0 && ctx.Err() == nil && !errors.Is(err, mq.ErrUnavailable) {
 		return err
 	} else if err != nil {
-		err = fmt.Errorf("%w; it may have got further than it says, and the same command does the rest", err)
+		err = fmt.Errorf("%w; it may have got further than it says, and the same command does the rest", interruption(ctx, err))
 	}
 	return errors.Join(env.Print(report), err, report.leftBehind())
 }

@@ -5,11 +5,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -35,6 +35,7 @@ func exportCommand() *cliapp.Command {
 				func(state mq.State) { e.states = append(e.states, state) }),
 		}, filterFlags(&e.filter)...),
 		Required: []string{"queue"},
+		Connect:  true,
 		Run:      e.run,
 	}
 }
@@ -55,38 +56,28 @@ type exporter struct {
 }
 
 func (e *exporter) run(ctx context.Context, env *cliapp.Env) error {
-	// The array opens before anything can fail, or a failure would look like a queue with no messages.
-	if _, err := fmt.Print("["); err != nil {
+	inspector := mq.NewInspector(env.Client)
+	stats, err := inspector.Stats(ctx, e.filter.Queue)
+	if err != nil {
 		return err
 	}
 	if e.out = bufio.NewWriter(os.Stdout); e.states == nil {
 		e.states = liveStates
 	}
-	stats, err := e.writeAll(ctx, env)
-	if err != nil && ctx.Err() != nil {
-		err = errors.New("interrupted")
-	}
-	if err != nil {
+	fmt.Fprint(e.out, "[")
+	if err := e.writeAll(ctx, inspector, stats[0].At); err != nil {
 		fmt.Fprintln(e.out)
-		return cmp.Or(e.out.Flush(), fmt.Errorf("the export is incomplete: %w", err))
+		return cmp.Or(e.out.Flush(), incomplete(interruption(ctx, err)))
 	}
 	fmt.Fprint(e.out, "\n]\n")
 	if err := e.out.Flush(); err != nil {
 		return err
 	}
-	fmt.Fprintln(os.Stderr, e.summary(&stats, env.IsSet("state")))
+	fmt.Fprintln(os.Stderr, e.summary(&stats[0], env.IsSet("state")))
 	return nil
 }
 
-func (e *exporter) writeAll(ctx context.Context, env *cliapp.Env) (mq.QueueStats, error) {
-	if err := env.Connect(ctx); err != nil {
-		return mq.QueueStats{}, err
-	}
-	inspector := mq.NewInspector(env.Client)
-	stats, err := inspector.Stats(ctx, e.filter.Queue)
-	if err != nil {
-		return mq.QueueStats{}, err
-	}
+func (e *exporter) writeAll(ctx context.Context, inspector *mq.Inspector, now time.Time) error {
 	var total int64 // No bar goes among messages that are printed on the terminal too.
 	if !progress.CanRedraw(os.Stdout) {
 		total = progress.Unknown
@@ -99,15 +90,15 @@ func (e *exporter) writeAll(ctx context.Context, env *cliapp.Env) (mq.QueueStats
 		}
 		for info, err := range eachMessage(ctx, inspector, e.filter) {
 			if err == nil {
-				info.DueAt = cmp.Or(info.DueAt, stats[0].At) // Another client's entry can have the id 0-1.
+				info.DueAt = cmp.Or(info.DueAt, now) // Another client's entry can have the id 0-1.
 				err = e.write(info)
 			}
 			if err != nil {
-				return mq.QueueStats{}, err
+				return err
 			}
 		}
 	}
-	return stats[0], nil
+	return nil
 }
 
 func (e *exporter) write(info *mq.Info) error {

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,5 +42,15 @@ func printPartial[L interface {
 	if len(list) == 0 {
 		return err
 	}
-	return errors.Join(env.Print(list), fmt.Errorf("this is incomplete: %w", err))
+	return errors.Join(env.Print(list), incomplete(err))
+}
+
+func incomplete(err error) error { return fmt.Errorf("this is incomplete: %w", err) }
+
+// interruption stands for any error that follows Ctrl-C.
+func interruption(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return err
 }

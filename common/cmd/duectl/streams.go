@@ -75,7 +75,10 @@ func (s *streamsOptions) list(ctx context.Context, env *cliapp.Env) error {
 			return err
 		}
 	}
-	return failure
+	if failure != nil {
+		return incomplete(failure)
+	}
+	return nil
 }
 
 func (s *streamsOptions) printEntries(ctx context.Context, env *cliapp.Env, stream streams.Stream) error {
