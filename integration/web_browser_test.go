@@ -25,7 +25,7 @@ type webBrowser struct {
 	mu         sync.Mutex
 	complaints []string
 	requested  []string
-	// expected is part of the one complaint that is in order, such as the status of a refusal.
+	// expected are parts of the complaints that are in order, such as the status of a refusal.
 	expected []string
 }
 

@@ -25,7 +25,9 @@ func (b *webBrowser) showsAsText(selector string) {
 func (b *webBrowser) search(key string) {
 	b.Helper()
 	b.eval("(document.activeElement.blur(), '')")
-	webRun(b, chromedp.KeyEvent("/"+key))
+	webRun(b, chromedp.KeyEvent("/"))
+	equal(b.site, b.eval("document.activeElement.id"), "search")
+	b.fill("#search", key) // chromedp types the slash as well, which a keyboard does not.
 	equal(b.site, b.pressEnter(), http.StatusOK)
 }
 

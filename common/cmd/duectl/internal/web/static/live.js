@@ -79,7 +79,7 @@ async function refresh() {
 
   let held = false;
   for (const part of document.querySelectorAll("[data-live]")) {
-    const update = fresh.getElementById(part.id);
+    const update = fresh.getElementById(part.getAttribute("id")); // A form's .id is its fields of that name.
     if (inUse(part)) held = true;
     else if (update) morph(part, update);
   }
