@@ -124,7 +124,7 @@ func (s *server) write(w http.ResponseWriter, status int, name string, content a
 
 // reachable spares a page the wait for a Redis that is known to be away.
 func (s *snapshot) reachable() error {
-	if s.Stale() {
+	if s.Away || s.At.IsZero() {
 		return refusal{http.StatusServiceUnavailable, cmp.Or(s.Err, mq.ErrUnavailable).Error()}
 	}
 	return nil
