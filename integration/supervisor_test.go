@@ -60,7 +60,7 @@ func (s *site) supervise() *supervisor {
 		s.write(name, s.deployFile(name))
 	}
 	s.env = append(s.env, "PATH="+binaries+":"+os.Getenv("PATH"), "TMPDIR="+s.dir,
-		"INTAKE_ADDRESS="+v.intake, "METRICS_PORT="+strconv.Itoa(v.metricsPort), "LOG_FORMAT=json")
+		"INTAKE_ADDRESS="+v.intake, "METRICS_PORT="+strconv.Itoa(v.metricsPort), "DUESTREAM_LOG_FORMAT=json")
 	s.Cleanup(func() {
 		for name := range supervisedPorts {
 			if log := v.log(name); s.Failed() || strings.Contains(log, "DATA RACE") {

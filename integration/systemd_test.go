@@ -66,7 +66,7 @@ func TestSystemdCommandsRunAPipeline(t *testing.T) {
 
 	var daemons []*daemon
 	for _, unit := range []string{"duestream-producer.service", "duestream-reaper.service", "duestream-consumer@.service"} {
-		text, metrics := s.deployFile("systemd/duestream-.service.d/common.conf")+s.deployFile("systemd/"+unit), s.freeAddress()
+		text, metrics := s.deployFile("systemd/"+unit), s.freeAddress()
 		variables := map[string]string{}
 		for _, match := range regexp.MustCompile(`(?m)^Environment=(\w+)=(.*)`).FindAllStringSubmatch(text, -1) {
 			variables[match[1]] = strings.ReplaceAll(match[2], "127.0.0.1:7380", intake)
