@@ -126,7 +126,9 @@ func TestWebStaysLiveAndLeavesTheUserAlone(t *testing.T) {
 	b.fill("#token", token)
 	equal(w.site, b.pressEnter(), http.StatusOK)
 	equal(w.site, b.eval("document.cookie"), "")
-	keys := func() string { return b.eval(`[...document.querySelectorAll("#messages a.data")].map(e => e.innerText)`) }
+	keys := func() string {
+		return b.eval(`[...document.querySelectorAll("#messages a.data")].map(e => e.innerText)`)
+	}
 
 	b.fill("[name=key_prefix]", "half typed")
 	w.send(later(4), later(7))

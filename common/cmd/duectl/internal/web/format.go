@@ -127,18 +127,7 @@ func size(bytes int) string {
 	return counted(int64(bytes), "byte")
 }
 
-// brief writes a duration in its two largest units, and none below a second unless that is all.
-func brief(d time.Duration) string {
-	switch {
-	case d >= 24*time.Hour:
-		d = d.Truncate(time.Hour)
-	case d >= time.Hour:
-		d = d.Truncate(time.Minute)
-	case d >= time.Second:
-		d = d.Truncate(time.Second)
-	}
-	return units.FormatDuration(d)
-}
+func brief(d time.Duration) string { return render.Age(d).String() }
 
 func briefSeconds(seconds float64) string {
 	return brief(time.Duration(seconds * float64(time.Second)))
