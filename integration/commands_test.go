@@ -62,14 +62,24 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], match[1])
 }
 
-func TestEveryCommandHasHelpWithExamples(t *testing.T) {
-	s := newSite(t)
+func (s *site) commandsByProgram() map[string][]string {
+	s.Helper()
+	commands := map[string][]string{}
 	for _, program := range []string{"producer", "consumer", "reaper", "duectl"} {
 		_, list, _ := strings.Cut(s.run(program, "--help"), "COMMANDS:\n")
 		list, _, _ = strings.Cut(list, "\n\n")
 		equal(s, list != "", true)
 		for line := range strings.Lines(list) {
-			command := strings.Fields(line)[0]
+			commands[program] = append(commands[program], strings.Fields(line)[0])
+		}
+	}
+	return commands
+}
+
+func TestEveryCommandHasHelpWithExamples(t *testing.T) {
+	s := newSite(t)
+	for program, commands := range s.commandsByProgram() {
+		for _, command := range commands {
 			help := s.run(program, command, "--help")
 			for _, words := range []string{"Examples:", "  " + program + " " + command, "--redis URL", "--namespace", "--config", "--json"} {
 				s.contains(help, words)

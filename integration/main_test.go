@@ -41,15 +41,20 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer os.RemoveAll(binaries) //nolint:errcheck // It is among the temporary files.
-	args := []string{"build", "-o", binaries}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
+	args := append([]string{"build", "-o", binaries}, buildFlags()...)
 	build := exec.Command("go", append(args, "../producer", "../consumer", "../reaper", "../common/cmd/duectl")...) //nolint:noctx // There is no test yet.
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	m.Run()
+	return nil
+}
+
+// buildFlags build as this test was built, which also shares its cache.
+func buildFlags() []string {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return []string{"-race"}
+	}
 	return nil
 }
 

@@ -58,10 +58,7 @@ func (s *site) cloneWorkingTree() string {
 
 // goLikeTests is a go command with -race if the tests have it, and so with their build cache.
 func goLikeTests(verb, folder string, args ...string) []string {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append([]string{"-race"}, args...)
-	}
-	return append([]string{verb, "-C", folder}, args...)
+	return slices.Concat([]string{verb, "-C", folder}, buildFlags(), args)
 }
 
 func packagerArgs(checkout string, options ...string) []string {

@@ -249,7 +249,7 @@ func missingProcesses(stats *QueueStats) []Finding {
 	if waiting := stats.Ready + stats.Running; stats.Consumers == 0 && !stats.Config.Paused && waiting+stats.Scheduled > 0 {
 		findings = append(findings, Finding{
 			Code: "no_consumer", Queue: stats.Queue, Fault: waiting > 0, Count: waiting,
-			Problem: fmt.Sprintf("no consumer is alive, with %d messages due and %d scheduled", waiting, stats.Scheduled),
+			Problem: fmt.Sprintf("no consumer is alive for its messages: %d due, %d scheduled", waiting, stats.Scheduled),
 			Remedy:  "start one with consumer run, or pause the queue if it is meant only to collect",
 		})
 	}

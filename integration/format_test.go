@@ -1,0 +1,189 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/mqtest"
+	"github.com/duestream/duestream/integration/redistopo"
+)
+
+const formatSnapshot = "testdata/compat/format1.rdb"
+
+var formatWrite = flag.Bool("format.write", false, "write the snapshot of a format that has none yet; use Redis 7.0, whose files every later server reads")
+
+func (s *site) formatClient() (*mq.Client, *redis.Client) {
+	s.Helper()
+	rdb := redis.NewClient(&redis.Options{Addr: s.addr})
+	s.Cleanup(func() { rdb.Close() })
+	client, err := mq.New(rdb, mq.Config{})
+	s.ok(err)
+	return client, rdb
+}
+
+// writeFormatSnapshot leaves one of everything in Redis, each with a body that says what it is.
+func (s *site) writeFormatSnapshot() {
+	const century = 99 * 365 * 24 * time.Hour
+	ctx := s.Context()
+	client, rdb := s.formatClient()
+	send := func(queue, body string, m mq.Message) {
+		m.Queue, m.Body = queue, []byte(body)
+		_, err := client.Send(ctx, m)
+		s.ok(err)
+	}
+	for name, config := range map[string]mq.QueueConfig{
+		"orders": {Lease: time.Second, Capacity: 100, Retry: mq.RetryPolicy{BackoffMin: time.Millisecond, BackoffMax: time.Millisecond}},
+		"routed": {DeadLetterTo: "订单"},
+		"订单":     {Shards: 2, Bindings: []string{"order.*"}, Rate: mq.Rate{Count: 100, Per: time.Second}, Paused: true},
+	} {
+		s.ok(client.ConfigureQueue(ctx, name, func(c *mq.QueueConfig) { *c = config }))
+	}
+	send("orders", "dead", mq.Message{Key: "dead"})
+	send("orders", "retried", mq.Message{})
+	send("orders", "handled", mq.Message{Key: "handled", DedupeFor: century})
+	send("routed", "letter", mq.Message{})
+	consumer, err := mq.NewConsumer(client, func(_ context.Context, d *mq.Delivery) error {
+		switch string(d.Body) {
+		case "handled":
+			return errors.Join(d.SetCheckpoint([]byte("page 7")), d.FollowUp(mq.Message{Topic: "order.paid", Body: []byte("follow-up")}))
+		case "retried":
+			return errors.New("try again")
+		}
+		return mq.Permanent(errors.New("no such order"))
+	}, mq.ConsumerConfig{Queues: []string{"orders", "routed"}})
+	s.ok(err)
+	stop := mqtest.Run(s.T, consumer.Run)
+	s.waitFor("the results", func() bool {
+		orders := s.stats("orders")
+		return orders.Totals.Failed == 2 && orders.Outbox == 1 && s.stats("routed").Outbox == 1
+	})
+	stop()
+
+	send("orders", "running", mq.Message{})
+	send("orders", "replaced", mq.Message{Key: "twice"})
+	s.ok(rdb.XReadGroup(ctx, &redis.XReadGroupArgs{Group: "due", Consumer: "gone", Streams: []string{"due:{orders:0}:stream", ">"}, Block: -1}).Err())
+	send("orders", "successor", mq.Message{Key: "twice", OnConflict: mq.Replace})
+	send("orders", "plain", mq.Message{})
+	send("orders", "labelled", mq.Message{Key: "ready", Kind: "order.close", Headers: map[string]string{"tenant": "é"}})
+	send("orders", "due", mq.Message{When: mq.After(time.Millisecond)})
+	send("orders", "distant", mq.Message{Key: "distant", When: mq.After(century)})
+	send("orders", "expired", mq.Message{TTL: time.Millisecond})
+	send("订单", "paused", mq.Message{Key: "paused"})
+	s.ok(rdb.XAdd(ctx, &redis.XAddArgs{Stream: "due:{orders:0}:stream", Values: []string{"body", "foreign"}}).Err())
+	s.ok(client.PutSchedules(ctx,
+		mq.Schedule{Queue: "ticks", Name: "every", Every: time.Second, Body: []byte("every")},
+		mq.Schedule{Queue: "ticks", Name: "cron", Cron: "* * * * * *", TimeZone: "Asia/Shanghai", Body: []byte("cron")}))
+
+	s.ok(rdb.Save(ctx).Err())
+	data, err := os.ReadFile(filepath.Join(rdb.ConfigGet(ctx, "dir").Val()["dir"], "dump.rdb"))
+	s.ok(err)
+	file, err := os.OpenFile(formatSnapshot, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	s.ok(err)
+	_, err = file.Write(data)
+	s.ok(errors.Join(err, file.Close()))
+}
+
+// loadFormatSnapshot moves the site to a Redis that has started from the snapshot.
+func (s *site) loadFormatSnapshot() {
+	s.Helper()
+	data, err := os.ReadFile(formatSnapshot)
+	s.ok(err)
+	dir := s.TempDir()
+	s.ok(os.WriteFile(filepath.Join(dir, "dump.rdb"), data, 0o600))
+	s.addr = redistopo.Single(s.T, redistopo.Options{Args: []string{"--dir", dir, "--save", "3600 1"}}).Addr
+	s.env = append(s.env, "DUESTREAM_REDIS=redis://"+s.addr)
+}
+
+func TestFormat1OpensWholeAndRunsToTheEnd(t *testing.T) {
+	s := newSite(t)
+	if *formatWrite {
+		s.writeFormatSnapshot()
+	}
+	s.loadFormatSnapshot()
+	orders := s.stats("orders")
+	equal(s, []int{orders.Scheduled, orders.Ready, orders.Running, orders.Dead, orders.Outbox}, []int{4, 4, 2, 1, 1})
+	s.contains(s.run("duectl", "checkpoint", "--queue", "orders", "--key", "handled"), "page 7")
+	s.contains(s.run("duectl", "ls", "--queue", "orders", "--state", "dead", "--json"), `"last_error":"no such order"`)
+	for _, key := range []string{"handled", "ready", "distant", "twice"} {
+		s.contains(s.run("producer", "send", "--queue", "orders", "--key", key, "again"), "duplicate")
+	}
+	s.contains(s.run("duectl", "set", "--queue", "订单", "--json"), `"rate":"100/s"`)
+	s.run("duectl", "redrive", "--queue", "orders", "--all", "--yes")
+	s.run("duectl", "reschedule", "--queue", "orders", "--key", "distant", "--delay", "0")
+
+	s.start("reaper", "run")
+	consumer := s.start("consumer", "run", "--queue", "orders,routed,订单,ticks", "--print")
+	s.drained("orders")
+	s.waitFor("the outboxes to be forwarded", func() bool { return s.stats("订单").Ready == 3 })
+	s.run("duectl", "resume", "--queue", "订单")
+	s.drained("订单")
+	for _, name := range []string{"every", "cron"} {
+		consumer.await(&consumer.stdout, `"body":"`+name+`"`)
+		s.run("duectl", "unschedule", "--queue", "ticks", "--name", name)
+	}
+
+	var runs []string
+	s.waitFor("all that was handled to be printed", func() bool {
+		runs = nil
+		for line := range strings.Lines(consumer.stdout.String()) {
+			d := decode[struct {
+				Queue, Kind, Body string
+				Attempt           int
+				Headers           map[string]string
+			}](s, line)
+			if d.Queue != "ticks" {
+				runs = append(runs, strings.TrimSpace(fmt.Sprint(d.Queue, " ", d.Body, " ", d.Attempt, " ", d.Kind, d.Headers["tenant"], d.Headers[mq.HeaderDeathReason])))
+			}
+		}
+		return len(runs) >= 12
+	})
+	equal(s, slices.Sorted(slices.Values(runs)), []string{
+		"orders dead 1", "orders distant 1", "orders due 1", "orders foreign 1", "orders labelled 1 order.closeé", "orders plain 1",
+		"orders retried 2", "orders running 2", "orders successor 1", "订单 follow-up 1", "订单 letter 1 rejected", "订单 paused 1",
+	})
+	s.contains(s.run("duectl", "ls", "--queue", "orders", "--state", "dead", "--json"), `"reason":"expired"`)
+	s.run("duectl", "check")
+}
+
+func TestANewerFormatIsRefusedAndLeftAsItIs(t *testing.T) {
+	s := newSite(t)
+	s.loadFormatSnapshot()
+	_, rdb := s.formatClient()
+	for _, key := range rdb.Keys(t.Context(), "due:{*}:meta").Val() {
+		s.ok(rdb.HSet(t.Context(), key, "format", 2).Err())
+	}
+	contents := func() map[string]string {
+		dumps := map[string]string{}
+		for _, key := range rdb.Keys(t.Context(), "*").Val() {
+			dumps[key] = rdb.Dump(t.Context(), key).Val()
+		}
+		return dumps
+	}
+	before := contents()
+	const refusal = "format 2, which is newer than this program"
+	for _, line := range []string{
+		"producer send --queue orders x", "producer send --topic order.paid x", "consumer run --queue orders --print",
+		"duectl stats", "duectl set --queue orders --capacity 5", "duectl cancel --queue orders --key ready",
+		"duectl purge --queue orders --all --yes", "duectl delete --queue orders --yes", "duectl check --repair",
+	} {
+		words := strings.Fields(line)
+		output, err := s.command(words[0], words[1:]...).CombinedOutput()
+		equal(s, err != nil, true)
+		s.contains(string(output), refusal)
+	}
+	reaper := s.start("reaper", "run")
+	reaper.await(&reaper.stderr, refusal)
+	equal(s, maps.Equal(contents(), before), true)
+}
