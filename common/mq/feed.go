@@ -74,7 +74,7 @@ func earlier(a, b time.Time) time.Time {
 
 // read reads up to count entries from a source, as far as the rate limit allows, and notes when to
 // read it next. It returns the time by Redis's clock if any of them may expire.
-func (feed *feed) read(ctx context.Context, source *source, count int, block time.Duration) (entries []store.Entry, now int64, err error) {
+func (feed *feed) read(ctx context.Context, source *source, count int, block, poll time.Duration) (entries []store.Entry, now int64, err error) {
 	limited := feed.queue.Settings.RateCount > 0
 	source.hinted.Store(false)
 	source.readAt = time.Time{}
@@ -88,7 +88,7 @@ func (feed *feed) read(ctx context.Context, source *source, count int, block tim
 		return entries, now, err
 	}
 	if block == 0 {
-		source.readAt = time.Now().Add(pollInterval)
+		source.readAt = time.Now().Add(poll)
 	}
 	if limited {
 		_, _ = feed.takeTokens(ctx, len(entries)-count) // Tokens that are not given back only slow the queue.

@@ -14,8 +14,10 @@ import (
 const (
 	// pollInterval bounds the wait for an entry that came without a hint, as another client's does.
 	pollInterval = 500 * time.Millisecond
-	// reopenInterval bounds the wait for new settings whose hint was lost.
-	reopenInterval = 5 * time.Second
+	// With many shards it grows, up to tenfold, so that polling them takes at most one read in pollPace.
+	pollPace = 5 * time.Millisecond
+	// reopenPolls is how many of those intervals pass before new settings show whose hint was lost.
+	reopenPolls = 10
 )
 
 // A fetcher reads as many messages as the session has free handlers, and never more, so a busy
@@ -29,6 +31,7 @@ type fetcher struct {
 	byName map[string]*feed
 	// progress is the least of any feed that had something ready, as of the last read.
 	progress float64
+	shards   int       // of all the feeds
 	suspects []*source // whose last read failed
 }
 
@@ -87,11 +90,17 @@ func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
 			return inQueue(feed.name, err)
 		default:
 			feed.backoff.Reset()
-			feed.reopenAt = now.Add(reopenInterval)
+			f.shards -= len(feed.sources)
 			feed.update(f.session, queue)
+			f.shards += len(feed.sources)
+			feed.reopenAt = now.Add(reopenPolls * f.poll())
 		}
 	}
 	return nil
+}
+
+func (f *fetcher) poll() time.Duration {
+	return min(max(time.Duration(max(f.shards, len(f.feeds)))*pollPace, pollInterval), 10*pollInterval)
 }
 
 // clearSuspects hands back what failed reads left pending. That cannot wait for a source's next read,
@@ -133,6 +142,8 @@ func (f *fetcher) pick(now time.Time) (chosen *feed, from *source, share int, ne
 	}
 	if chosen != nil {
 		f.progress, share = chosen.progress, int(math.Ceil(float64(f.config.Concurrency)*chosen.weight/weights))
+		// Among many busy queues, small reads would cost more than their messages. Progress evens it out.
+		share = max(share, f.config.Concurrency/4)
 	}
 	return chosen, from, share, next
 }
@@ -147,7 +158,7 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 		default:
 		}
 	}
-	entries, now, err := feed.read(ctx, source, count, block)
+	entries, now, err := feed.read(ctx, source, count, block, f.poll())
 	if err != nil {
 		if errors.Is(err, store.ErrStale) {
 			feed.stale.Store(true)

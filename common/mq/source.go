@@ -19,11 +19,11 @@ type source struct {
 
 	hinted  atomic.Bool // it may have something ready
 	stalled atomic.Bool // settling fails, so other sources should not wait for it
+	suspect atomic.Bool // entries may be pending that are not in held: a read failed, or is being confirmed
 	// Only the fetcher uses these.
 	readAt  time.Time
 	backoff retry.Backoff
 	hinting bool // it has been asked for hints since its queue last changed
-	suspect bool // a read failed, and may have left entries pending that were never seen
 
 	mu             sync.Mutex
 	held           map[string]*task // by entry id, from the read until they are settled
@@ -54,39 +54,48 @@ func (s *source) read(ctx context.Context, queue *store.Queue, count int, block 
 		s.hinting = true
 	}
 	if entries, err = s.shard.Read(ctx, s.name, count, block); err == nil {
+		s.suspect.Store(true)
+		err = s.shard.Confirm(ctx, s.name, entries)
+	}
+	if err == nil {
 		now, err = s.shard.Prepare(ctx, entries, queue.Settings.TTL)
 	}
+	s.suspect.Store(err != nil)
 	// After an error, the shard may be a new one that has not been asked.
-	s.suspect, s.hinting = err != nil, s.hinting && err == nil
+	s.hinting = s.hinting && err == nil
 	return entries, now, err
 }
 
-// returnUnseen hands back what a failed read left pending, which would else cost it an attempt.
-func (s *source) returnUnseen(ctx context.Context) error {
-	if !s.suspect {
-		return nil
+// unseen lists the entries that Redis has pending for this consumer, and that are not in held.
+func (s *source) unseen(ctx context.Context) ([]string, error) {
+	if !s.suspect.Load() {
+		return nil, nil
 	}
 	s.mu.Lock()
 	limit := len(s.held) + store.MaxBatch
 	s.mu.Unlock()
 	ids, err := s.shard.Held(ctx, s.name, limit)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(ids, func(id string) bool { return s.held[id] != nil }), err
+}
+
+// returnUnseen hands back what a failed read left pending, which would else cost it an attempt.
+func (s *source) returnUnseen(ctx context.Context) error {
+	ids, err := s.unseen(ctx)
 	if err != nil {
 		return err
 	}
-	var results []*store.Result
-	s.mu.Lock()
-	for _, id := range ids {
-		if s.held[id] == nil {
-			results = append(results, &store.Result{Entry: &store.Entry{EntryID: id}, Verdict: store.Returned})
+	for batch := range slices.Chunk(ids, 100) {
+		results := make([]*store.Result, len(batch))
+		for i, id := range batch {
+			results[i] = &store.Result{Entry: &store.Entry{EntryID: id}, Verdict: store.Returned}
 		}
-	}
-	s.mu.Unlock()
-	for batch := range slices.Chunk(results, 100) {
-		if err := s.shard.Settle(ctx, s.name, batch); err != nil {
+		if err := s.shard.Settle(ctx, s.name, results); err != nil {
 			return err
 		}
 	}
-	s.suspect = false
+	s.suspect.Store(false)
 	return nil
 }
 
@@ -132,8 +141,11 @@ func (s *source) setHeartbeat(heartbeat time.Duration) {
 // renew runs at each heartbeat. It skips handlers that have overrun their timeout, so that the reaper
 // takes their messages back. With nothing to renew, it only shows that the consumer is alive.
 func (s *source) renew() {
+	// These would lose an attempt without having run, if the fetcher were held up for a lease.
+	ids, unseenErr := s.unseen(s.background)
 	s.mu.Lock()
-	tasks, ids := map[string]*task{}, make([]string, 0, len(s.held))
+	tasks := map[string]*task{}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return s.held[id] != nil })
 	for id, t := range s.held {
 		if t.finished || !t.timedOut() {
 			tasks[id], ids = t, append(ids, id)
@@ -146,7 +158,9 @@ func (s *source) renew() {
 	}
 	lost, err := s.shard.Renew(s.background, s.name, ids)
 	for _, id := range lost {
-		tasks[id].cancel(ErrLeaseLost)
+		if t := tasks[id]; t != nil {
+			t.cancel(ErrLeaseLost)
+		}
 	}
 
 	s.mu.Lock()
@@ -155,6 +169,8 @@ func (s *source) renew() {
 	case s.renewal == nil:
 	case err != nil:
 		s.client.outage.Failed("renew leases in queue "+s.shard.Queue, err)
+		s.renewal.Reset(s.heartbeat / 3)
+	case unseenErr != nil:
 		s.renewal.Reset(s.heartbeat / 3)
 	default:
 		s.renewal.Reset(s.heartbeat)

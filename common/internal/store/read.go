@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,16 +49,20 @@ func (s *Shard) Read(ctx context.Context, consumer string, count int, block time
 	if reply := cmd.Val(); reply[0] == '-' {
 		return nil, s.explainRefusal(ctx, string(bytes.TrimSpace(reply[1:])))
 	}
-	entries, err := s.parseEntries(cmd.Val())
-	if err != nil || len(entries) == 0 || s.store.waitReplicas == 0 {
-		return entries, err
+	return s.parseEntries(cmd.Val())
+}
+
+// Confirm waits until the replicas have a read, if they are to be waited for. If a message ran before
+// its send was safe, a failover could have it sent again under another ID.
+func (s *Shard) Confirm(ctx context.Context, consumer string, entries []Entry) error {
+	if len(entries) == 0 || s.store.waitReplicas == 0 {
+		return nil
 	}
-	// If a message ran before its send was safe, a failover could have it sent again under another ID.
 	held, err := s.run(ctx, confirmScript, anyRevision, consumer, entries[len(entries)-1].EntryID).Bool()
-	if err != nil || !held {
-		return nil, cmp.Or(err, ErrStale)
+	if err == nil && !held {
+		return ErrStale
 	}
-	return entries, nil
+	return err
 }
 
 // explainRefusal handles an error that reached go-redis as data. A write that changes nothing
