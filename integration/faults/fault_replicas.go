@@ -44,12 +44,12 @@ func (r *Rig) failOverCluster() int {
 
 // failOver kills a master that has taken writes which its replicas lack, so that the failover undoes
 // them. In flight are the runs, on its shards, that were not settled on every replica by then, and
-// it hits those.
+// it hits those and the sends that fail.
 func (r *Rig) failOver(master *redistopo.Node, replicas []*redistopo.Node, owns func(key string) bool, awaitSuccessor func()) int {
 	const offset = "master_repl_offset:"
 	gate, _ := r.hold(r.consumers...)
 	defer gate.open()
-	from := wallClock()
+	from, before := wallClock(), r.ledger.now()
 	running, err := r.list(r.tb.Context(), mq.Running)
 	r.must(err)
 	written := r.figure(offset, master)
@@ -71,7 +71,8 @@ func (r *Rig) failOver(master *redistopo.Node, replicas []*redistopo.Node, owns 
 	r.note("it has a successor")
 	master.Restart()
 
-	return r.ledger.doubt(r.fault, func(queue string, run *run) bool {
+	failed := r.ledger.now().failures - before.failures
+	return failed + r.ledger.doubt(r.fault, func(queue string, run *run) bool {
 		if run.began.After(until) || run.began.Before(from.Add(-patience)) || !owns(shardKey(queue, run.id)) {
 			return false
 		}

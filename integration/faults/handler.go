@@ -59,7 +59,7 @@ func (hd *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	case h.sort == chained:
 		hd.ledger.end(h, r, success)
 		w.Header().Set("Content-Type", "application/vnd.duestream.commit")
-		_ = json.NewEncoder(w).Encode(h.next.outgoing(index)) //nolint:errchkjson // Its consumer may be gone.
+		_ = json.NewEncoder(w).Encode(h.next.outgoing(index)) // Its consumer may be gone.
 	default:
 		hd.ledger.end(h, r, success)
 	}

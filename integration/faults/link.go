@@ -2,9 +2,7 @@ package faults
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -13,7 +11,7 @@ import (
 	"github.com/Shopify/toxiproxy/v2/toxics"
 	"github.com/rs/zerolog"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 // Replies by which a link knows what its process is in the middle of.
@@ -75,20 +73,13 @@ func (t *tap) lets(reply []byte) bool {
 
 func (r *Rig) newLink(name, upstream string) *link {
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	l := &link{Proxy: toxiproxy.NewProxy(server, name, r.freeAddress(), upstream)}
+	l := &link{Proxy: toxiproxy.NewProxy(server, name, redistopo.ReserveAddress(r.tb), upstream)}
 	toxic, err := l.Toxics.AddToxicJson(strings.NewReader(`{"type": "tap"}`))
 	r.must(err)
 	l.tap, _ = toxic.Toxic.(*tap)
 	r.must(l.Start())
 	r.tb.Cleanup(l.Stop)
 	return l
-}
-
-// freeAddress is below the ports that the system hands out, so it stays free while nothing listens.
-func (r *Rig) freeAddress() string {
-	port, err := redisserver.FreePort(r.tb.Context(), 20_000+rand.IntN(10_000))
-	r.must(err)
-	return "127.0.0.1:" + strconv.Itoa(port)
 }
 
 // intercept waits for a reply on its way to one of some processes, acts, and returns that process.

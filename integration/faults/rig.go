@@ -96,7 +96,7 @@ func New(tb testing.TB, config Config) *Rig {
 	r.load.ledger = &r.ledger
 	r.load.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 	for range 2 {
-		address := r.freeAddress()
+		address := redistopo.ReserveAddress(tb)
 		r.load.producers = append(r.load.producers, "http://"+address)
 		r.producers = append(r.producers, r.newProcess("producer", "serve", "--listen", address))
 		r.reapers = append(r.reapers, r.newProcess("reaper", "run"))
