@@ -1,10 +1,10 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -12,9 +12,7 @@ import (
 
 // buildCollector builds as the tests were built, in order to reuse the packages that they compiled.
 var buildCollector = sync.OnceValue(func() error {
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", "-C", "collector", fmt.Sprint("-race=", race), "-o", filepath.Join(binaries, "collector")) //nolint:noctx // Several tests share it.
+	build := exec.CommandContext(context.Background(), "go", goLikeTests("build", "collector", "-o", filepath.Join(binaries, "collector"))...)
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building the collector: %w\n%s", err, output)
 	}

@@ -159,6 +159,8 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 		}
 	}
 	entries, now, err := feed.read(ctx, source, count, block, f.poll())
+	// A read that finds nothing takes its turn too, or on a slow Redis an idle queue could take them all.
+	feed.progress += float64(max(len(entries), 1)) / feed.weight
 	if err != nil {
 		if errors.Is(err, store.ErrStale) {
 			feed.stale.Store(true)
@@ -173,7 +175,6 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 	}
 	f.client.outage.Succeeded()
 	source.backoff.Reset()
-	feed.progress += float64(len(entries)) / feed.weight
 
 	overtaken := block > 0 && len(entries) > 0 && f.rulesChanged(ctx, feed)
 	f.starting.Lock()

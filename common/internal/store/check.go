@@ -61,8 +61,8 @@ func (s *Store) Streams(ctx context.Context) ([]Stream, error) {
 		var streams []Stream
 		seen := map[string]bool{}
 		keys := rdb.ScanType(ctx, 0, s.namespace+":{*}:stream", MaxBatch, "stream").Iterator()
-		for keys.Next(ctx) {
-			parts := streamForm.FindStringSubmatch(keys.Val())
+		for key := range keys.Vals(ctx) {
+			parts := streamForm.FindStringSubmatch(key)
 			if parts == nil || seen[parts[0]] {
 				continue
 			}

@@ -17,7 +17,7 @@ import (
 )
 
 // TokenVariable stands in for --token.
-const TokenVariable = "DUESTREAM_TOKEN" //nolint:gosec // It is the variable's name.
+const TokenVariable = "DUESTREAM_TOKEN"
 
 // Env is what a running command has to work with.
 type Env struct {

@@ -21,7 +21,7 @@ import (
 // The variables that stand in for the flags here.
 const (
 	ListenVariable = "DUESTREAM_METRICS_LISTEN"
-	TokenVariable  = "DUESTREAM_METRICS_TOKEN" //nolint:gosec // It is the variable's name.
+	TokenVariable  = "DUESTREAM_METRICS_TOKEN"
 )
 
 // A Daemon is what one command has for being watched.

@@ -109,9 +109,7 @@ func scanMasters(ctx context.Context, rdb redis.UniversalClient, pattern string)
 
 func scanNode(ctx context.Context, node redis.Cmdable, pattern string) (keys []string, err error) {
 	scan := node.ScanType(ctx, 0, pattern, 1000, "stream").Iterator()
-	for scan.Next(ctx) {
-		keys = append(keys, scan.Val())
-	}
+	keys = slices.Collect(scan.Vals(ctx))
 	return keys, scan.Err()
 }
 

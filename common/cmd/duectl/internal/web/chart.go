@@ -117,12 +117,12 @@ func (p plot) draw(title, unit string, round func(float64) float64, format func(
 	}
 	for i := 1; i < len(p.points); i++ {
 		at, left := p.points[i], p.x(p.points[i-1])
-		text := brief(p.age(at).Round(time.Second)) + " ago"
+		text := []string{brief(p.age(at).Round(time.Second)) + " ago"}
 		for _, l := range lines {
-			text += "\n" + l.Name + ": " + format(float64(at.reading[l.measure]))
+			text = append(text, l.Name+": "+format(float64(at.reading[l.measure])))
 		}
 		if !at.afterGap {
-			c.Slices = append(c.Slices, slice{left, p.x(at) - left, text})
+			c.Slices = append(c.Slices, slice{left, p.x(at) - left, strings.Join(text, "\n")})
 		}
 	}
 	return c

@@ -134,7 +134,7 @@ func (s *server) perform(a *action) http.HandlerFunc {
 		case err == nil:
 			_, _ = s.sampler.refresh(ctx, o.Queue) // The next sample will do otherwise.
 			noticeCookie.set(w, r, url.QueryEscape(outcome), time.Minute)
-			http.Redirect(w, r, o.origin(), http.StatusSeeOther)
+			http.Redirect(w, r, o.origin(), http.StatusSeeOther) //nolint:gosec // It is a path of this site.
 			return
 		case outcome != "":
 			err = fmt.Errorf("%s, and then stopped: %w", outcome, err)

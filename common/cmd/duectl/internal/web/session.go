@@ -107,7 +107,7 @@ func (s *server) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	sessionCookie.set(w, r, s.sessions.start(), sessionLife)
-	http.Redirect(w, r, next, http.StatusSeeOther)
+	http.Redirect(w, r, next, http.StatusSeeOther) //nolint:gosec // localPath has seen to that.
 }
 
 func (s *server) signOut(w http.ResponseWriter, r *http.Request) {
