@@ -31,6 +31,9 @@ type Options struct {
 	FailAfter time.Duration
 }
 
+// Never is a FailAfter for a test that wants no failover, however busy the machine.
+const Never = time.Hour
+
 func (o Options) failAfterMillis() string {
 	return strconv.FormatInt(cmp.Or(o.FailAfter, 2*time.Second).Milliseconds(), 10)
 }
@@ -101,4 +104,10 @@ func reservePort(tb testing.TB) (port int) {
 		return listener.Close()
 	})
 	return port
+}
+
+// Port returns a port for a server's arguments, which no other test will take.
+func Port(tb testing.TB) string {
+	tb.Helper()
+	return strconv.Itoa(reservePort(tb))
 }

@@ -8,7 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -135,13 +137,21 @@ func (e *Env) Connect(ctx context.Context) error {
 	return err
 }
 
-// explain says which Redis an outage is of.
+// explain says which Redis an outage is of, and where to find the rights that Redis asks for.
 func (e *Env) explain(err error) error {
-	if redis.IsPermissionError(err) {
+	if refusedByACL(err) {
 		return fmt.Errorf("%w; grant the user the ACL rules in docs/redis.md", err)
 	}
 	if errors.Is(err, mq.ErrUnavailable) && e.Redis.String() != "" {
 		return fmt.Errorf("%s: %w", e.Redis, err)
 	}
 	return err
+}
+
+// refusedByACL covers a command within a script too, which each release of Redis words differently.
+func refusedByACL(err error) bool {
+	reply, ok := errors.AsType[redis.Error](err)
+	return ok && slices.ContainsFunc([]string{"NOPERM", "ACL failure in script", "The user executing the script"}, func(words string) bool {
+		return strings.Contains(reply.Error(), words)
+	})
 }
