@@ -57,7 +57,7 @@ func (s *site) aclNothingWasRefused(nodes ...*redistopo.Node) {
 // aclScriptCommands are all that the Lua can call, whether or not a test leads there.
 func (s *site) aclScriptCommands() (commands []string) {
 	s.Helper()
-	lua, calls := os.DirFS("../common/internal/store/lua"), regexp.MustCompile(`call\('([A-Z]+)'(?:, '([A-Z]+)')?|'([HZS]SCAN)'`)
+	lua, calls := os.DirFS("../common/internal/store/lua"), regexp.MustCompile(`call\('([A-Z]+)'(?:, '([A-Z]+)')?|scan\('([A-Z]+)'`)
 	s.ok(fs.WalkDir(lua, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

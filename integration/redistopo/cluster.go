@@ -128,6 +128,19 @@ func (c *Cluster) NodeOf(key string) *Node {
 	return layout[slices.IndexFunc(layout, func(r slotRange) bool { return r.first <= slot && slot <= r.last })].master
 }
 
+// WaitMissed waits until the nodes that are up have marked a master without replicas as failed.
+func (c *Cluster) WaitMissed() {
+	c.tb.Helper()
+	await(c.tb, "a master to be missed", func() error {
+		for _, node := range c.Nodes {
+			if node.Up() && node.reports([]any{"CLUSTER", "INFO"}, "cluster_slots_fail:0") == nil {
+				return errors.New(node.Addr + " misses none")
+			}
+		}
+		return nil
+	})
+}
+
 // WaitServing waits until every slot has a master that is up. After a kill, that is the failover.
 func (c *Cluster) WaitServing() {
 	c.tb.Helper()

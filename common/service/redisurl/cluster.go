@@ -1,7 +1,6 @@
 package redisurl
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -15,13 +14,6 @@ const (
 	// layoutTimeout is how long a node has to describe the cluster, before the next is asked.
 	layoutTimeout = time.Second
 )
-
-func newClusterClient(o redis.ClusterOptions) *redis.ClusterClient {
-	o.ClusterStateReloadInterval = cmp.Or(o.ClusterStateReloadInterval, layoutAge)
-	client := redis.NewClusterClient(&o)
-	client.OnNewNode(func(node *redis.Client) { node.AddHook(hurryLayout{}) })
-	return client
-}
 
 // hurryLayout keeps one hung node from holding up a new client, which asks the nodes in turn.
 type hurryLayout struct{ passThrough }

@@ -20,23 +20,38 @@ type gate struct {
 	target   Target
 	open     atomic.Bool
 	greeting singleflight.Group
+	// Only the greeting that is under way uses these.
+	failure  error
+	failedAt time.Time
 }
+
+// failureAge lets one greeting answer for all the nodes that a cluster client tries in turn.
+const failureAge = 100 * time.Millisecond
 
 func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if g.open.Load() {
-			return next(ctx, cmd)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case result := <-g.greeting.DoChan("", func() (any, error) { return nil, g.target.greetAny(context.WithoutCancel(ctx)) }):
-			if result.Err != nil {
-				return result.Err
+		if !g.open.Load() {
+			if err := g.await(ctx); err != nil {
+				return err
 			}
 		}
-		g.open.Store(true)
 		return next(ctx, cmd)
+	}
+}
+
+func (g *gate) await(ctx context.Context) error {
+	greeted := g.greeting.DoChan("", func() (any, error) {
+		if time.Since(g.failedAt) > failureAge && !g.open.Load() {
+			g.failure, g.failedAt = g.target.greetAny(context.WithoutCancel(ctx)), time.Now()
+			g.open.Store(g.failure == nil)
+		}
+		return nil, g.failure
+	})
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case result := <-greeted:
+		return result.Err
 	}
 }
 

@@ -34,8 +34,16 @@ func (t Target) String() string { return t.shown }
 // Connect returns a client, which dials when it is first used. Until Redis has answered once, its
 // errors say what is wrong with the URL or the certificates, if anything is.
 func (t Target) Connect() redis.UniversalClient {
-	client := t.connect()
-	client.AddHook(&gate{target: t})
+	client, gate := t.connect(), &gate{target: t}
+	// A cluster client's own hooks miss its first calls, which ask the nodes for the layout.
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		cluster.OnNewNode(func(node *redis.Client) {
+			node.AddHook(gate)
+			node.AddHook(hurryLayout{})
+		})
+	} else {
+		client.AddHook(gate)
+	}
 	return client
 }
 
@@ -133,7 +141,8 @@ func (t *Target) cluster(u *url.URL, hosts []string) error {
 	}
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
-	t.tls, t.role, t.connect = o.TLSConfig, role{mode: clustered}, func() redis.UniversalClient { return newClusterClient(*o) }
+	o.ClusterStateReloadInterval = layoutAge
+	t.tls, t.role, t.connect = o.TLSConfig, role{mode: clustered}, func() redis.UniversalClient { return redis.NewClusterClient(new(*o)) }
 	t.addSeeds(redis.Options{Username: o.Username, Password: o.Password, DialTimeout: o.DialTimeout}, o.Addrs...)
 	return nil
 }
