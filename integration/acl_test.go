@@ -77,7 +77,7 @@ func TestTheACLRulesServeAClusterWithTLSAndGrantNoMore(t *testing.T) {
 	cluster := redistopo.NewCluster(t, redistopo.Options{Replicas: 1, TLS: certificates, Password: "admin", FailAfter: redistopo.Never})
 	s := topoSite(t, strings.Replace(cluster.URL(), ":admin@", "duestream:PASSWORD@", 1), certificates)
 	s.env = append(s.env, cliapp.WaitReplicasVariable+"=1")
-	rules := s.aclCommand(aclRedisUser, "`--wait-replicas`", "a Cluster")
+	rules := s.aclCommand(aclRedisUser, "`--wait-replicas`", "a Cluster", "`duectl check`", "`duectl streams`")
 	aclRun(rules, cluster.Nodes...)
 	aclRun([]string{"CONFIG", "RESETSTAT"}, cluster.Nodes...)
 	s.tour()
@@ -107,7 +107,7 @@ func TestTheACLRulesServeSentinelWithTLS(t *testing.T) {
 	watched := redistopo.NewSentinel(t, redistopo.Options{Replicas: 1, TLS: certificates, Password: "admin", FailAfter: redistopo.Never})
 	s := topoSite(t, strings.NewReplacer(":admin@", "duestream:PASSWORD@", "?sentinel_password=admin", "/2?sentinel_username=duestream&sentinel_password=PASSWORD").
 		Replace(watched.URL()), certificates)
-	aclRun(s.aclCommand(aclRedisUser, "a database other than 0"), watched.Nodes...)
+	aclRun(s.aclCommand(aclRedisUser, "a database other than 0", "`duectl check`", "`duectl streams`"), watched.Nodes...)
 	aclRun(s.aclCommand(aclSentinelUser), watched.Sentinels...)
 	s.tour()
 	s.aclNothingWasRefused(slices.Concat(watched.Nodes, watched.Sentinels)...)

@@ -142,7 +142,7 @@ func (s *site) tourKeys(url string) {
 
 func (s *site) tourInspection() {
 	s.Helper()
-	s.write("rows.csv", "key,body\na,1\nb,2\nc,3\nd,4\ne,5\nf,6\n")
+	s.write("rows.csv", "key,body\nrow-a,1\nrow-b,2\nrow-c,3\nrow-d,4\nrow-e,5\nrow-f,6\n")
 	s.run("producer", "import", "--queue", "parked", "rows.csv")
 	s.run("duectl", "pause", "--queue", "parked")
 	s.run("duectl", "resume", "--queue", "parked")
@@ -150,4 +150,37 @@ func (s *site) tourInspection() {
 	equal(s, len(decode[[]queueStats](s, s.run("duectl", "stats", "--json"))), 6)
 	s.contains(s.run("duectl", "schedules"), "often")
 	s.run("duectl", "unschedule", "--queue", "audit", "--name", "often")
+	s.contains(s.run("duectl", "consumers"), "steady")
+	s.run("duectl", "check")
+	equal(s, strings.Count(s.run("duectl", "export", "--queue", "parked", "--state", "ready"), "\n"), 6)
+
+	streams := s.run("duectl", "streams")
+	for shard := range 6 {
+		s.contains(streams, clusterStream("orders", shard))
+	}
+	s.contains(s.run("duectl", "streams", clusterStream("orders", 1)), "due")
+	follower := s.start("duectl", "streams", clusterStream("parked", 0), "--tail", "1", "--follow")
+	follower.await(&follower.stdout, "body")
+	s.tourDashboard()
+	follower.end(syscall.SIGTERM)
+
+	s.run("duectl", "purge", "--queue", "parked", "--state", "ready", "--all", "--yes")
+	equal(s, s.stats("parked").Ready, 0)
+	s.run("duectl", "delete", "--queue", "parked", "--yes")
+}
+
+func (s *site) tourDashboard() {
+	s.Helper()
+	web := s.start("duectl", "web", "--listen", "127.0.0.1:0")
+	url := web.await(&web.stderr, `listening url=(\S+)`)
+	for page, words := range map[string]string{
+		"/": "steady", "/queue?queue=orders": "order.*", "/messages?queue=parked&state=ready": "row-f", "/search?key=row-c": "parked",
+		"/consumers": "steps", "/schedules": "clock",
+	} {
+		s.waitFor(words+" on the page "+page, func() bool {
+			got := s.request(http.MethodGet, url+page, "")
+			return got.status == http.StatusOK && strings.Contains(got.body, words)
+		})
+	}
+	web.end(syscall.SIGTERM)
 }

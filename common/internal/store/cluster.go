@@ -39,6 +39,18 @@ type probe struct {
 	wantedAt atomic.Int64
 }
 
+// nodeFor returns the master of a key, unless a ping or the cluster itself has found that to be down.
+func (c *cluster) nodeFor(ctx context.Context, key string) (*redis.Client, error) {
+	node, err := c.MasterForKey(ctx, key)
+	switch {
+	case errors.Is(err, redis.ErrClusterTopologyUnhealthy):
+		return nil, fmt.Errorf("%w: %w", ErrNodeDown, err)
+	case err == nil && c.isDown(node):
+		return nil, fmt.Errorf("%w: %s", ErrNodeDown, node.Options().Addr)
+	}
+	return node, err
+}
+
 func (c *cluster) isDown(node *redis.Client) bool {
 	value, _ := c.probes.Load(node)
 	p, ok := value.(*probe)
@@ -103,12 +115,9 @@ func onNode[T any](ctx context.Context, s *Store, key string, end ending, call f
 	if s.cluster == nil {
 		return call(ctx)
 	}
-	node, err := s.cluster.MasterForKey(ctx, key)
+	node, err := s.cluster.nodeFor(ctx, key)
 	if err != nil {
 		return none, err
-	}
-	if s.cluster.isDown(node) {
-		return none, fmt.Errorf("%w: %s", ErrNodeDown, node.Options().Addr)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -153,16 +162,13 @@ func onAnyNode[T any](ctx context.Context, s *Store, ask func(redis.UniversalCli
 	asked, answers := map[*redis.Client]bool{}, make(chan answer[T], draws)
 	for range draws {
 		var node *redis.Client
-		if node, err = s.cluster.MasterForKey(ctx, strconv.Itoa(rand.Int())); err != nil {
+		if node, err = s.cluster.nodeFor(ctx, strconv.Itoa(rand.Int())); err != nil && !errors.Is(err, ErrNodeDown) {
 			break
 		}
-		if len(asked) < 3 && !asked[node] && !s.cluster.isDown(node) {
+		if err == nil && len(asked) < 3 && !asked[node] {
 			asked[node] = true
 			go func() { answers <- newAnswer(ask(node)) }()
 		}
-	}
-	if err == nil {
-		err = ErrNodeDown
 	}
 	for range asked {
 		got := <-answers

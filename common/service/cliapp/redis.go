@@ -121,7 +121,8 @@ func (l debugLogger) Printf(ctx context.Context, format string, args ...any) {
 	l.log.DebugContext(ctx, "go-redis", "says", fmt.Sprintf(format, args...))
 }
 
-const connectTimeout = 3 * time.Second
+// connectTimeout leaves room for several TLS handshakes, and for passing over a node that hangs.
+const connectTimeout = 8 * time.Second
 
 // Connect makes sure, quickly, that Redis is there.
 func (e *Env) Connect(ctx context.Context) error {
