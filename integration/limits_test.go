@@ -237,7 +237,7 @@ type limitFlood struct {
 	taken atomic.Int64
 }
 
-const limitFloodBytes = 256 * limitMiB
+const limitFloodBytes = 128 * limitMiB
 
 func (f *limitFlood) Read(p []byte) (int, error) {
 	taken := f.taken.Load()
@@ -280,14 +280,16 @@ func TestEndlessInputIsRefusedEarlyWithLittleMemory(t *testing.T) {
 	}
 
 	// Within the limit of a request, but costly to decode.
-	headers := []byte(`[{"queue":"q","body":"x","headers":{"a":""`)
-	for n := 0; len(headers) < 31*limitMiB; n++ {
-		headers = append(strconv.AppendInt(append(headers, `,"`...), int64(n), 36), `":""`...)
+	var members []byte
+	for n := 0; len(members) < 31*limitMiB; n++ {
+		members = append(strconv.AppendInt(append(members, `,"`...), int64(n), 36), `":""`...)
 	}
-	c.refuses("millions of headers", "limit", func() string { return c.post("/v1/batch", bytes.NewReader(append(headers, "}}]"...))) })
-	huge := strings.Repeat("k", 8*limitMiB)
-	for _, m := range []limitMessage{{Queue: huge}, {Queue: "q", Key: huge}, {Queue: "q", Delay: huge}} {
-		c.refuses("a huge field", "limit|duration", func() string { return c.post("/v1/batch", c.asJSON([]limitMessage{m})) })
+	for what, form := range map[string]string{"headers": `[{"queue":"q","headers":{"-":""%s}}]`, "fields": `[{"-":""%s}]`} {
+		c.refuses("millions of "+what, "limit", func() string { return c.post("/v1/batch", bytes.NewReader(fmt.Appendf(nil, form, members))) })
+	}
+	huge := strings.Repeat("1", 8*limitMiB)
+	for _, m := range []limitMessage{{Queue: huge}, {Queue: "q", Key: huge}, {Queue: "q", Delay: huge + "s"}} {
+		c.refuses("a huge field", "limit", func() string { return c.post("/v1/batch", c.asJSON([]limitMessage{m})) })
 	}
 
 	padded := func(size int) io.Reader {

@@ -54,6 +54,19 @@ func TestTLSRenewalNeedsNoRestart(t *testing.T) {
 	s.waitFor("a send", func() bool { return s.request("POST", url+"/v1/queues/q/messages", "after").status == 201 })
 }
 
+func TestTLSDaemonsWaitForARedisThatHangs(t *testing.T) {
+	t.Parallel()
+	certificates := redistopo.NewCertificates(t)
+	node := redistopo.Single(t, redistopo.Options{TLS: certificates})
+	s := topoSite(t, node.URL(), certificates)
+	node.Freeze()
+	consumer := s.start("consumer", "run", "--queue", "q", "--print")
+	consumer.await(&consumer.stderr, "cannot reach Redis.*"+node.Addr)
+	node.Thaw()
+	s.run("producer", "send", "--queue", "q", "thawed")
+	consumer.await(&consumer.stdout, "thawed")
+}
+
 func TestAUnixSocket(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "due") //nolint:usetesting // The path of a test's own folder can be too long for a socket.

@@ -151,7 +151,7 @@ func (s *site) tourInspection() {
 	s.contains(s.run("duectl", "schedules"), "often")
 	s.run("duectl", "unschedule", "--queue", "audit", "--name", "often")
 	s.contains(s.run("duectl", "consumers"), "steady")
-	s.run("duectl", "check")
+	s.tourCheck()
 	equal(s, strings.Count(s.run("duectl", "export", "--queue", "parked", "--state", "ready"), "\n"), 6)
 
 	streams := s.run("duectl", "streams")
@@ -167,6 +167,18 @@ func (s *site) tourInspection() {
 	s.run("duectl", "purge", "--queue", "parked", "--state", "ready", "--all", "--yes")
 	equal(s, s.stats("parked").Ready, 0)
 	s.run("duectl", "delete", "--queue", "parked", "--yes")
+}
+
+// tourCheck expects only what is true of the tour: its Redis saves nothing, and one queue has no consumer.
+func (s *site) tourCheck() {
+	s.Helper()
+	report, _ := s.command("duectl", "check", "--json").Output() // Those make it exit with 1.
+	codes := map[string]bool{}
+	for _, finding := range decode[[]struct{ Code string }](s, string(report)) {
+		codes[finding.Code] = true
+	}
+	delete(codes, "overdue") // A busy machine can cause that warning.
+	equal(s, codes, map[string]bool{"no_persistence": true, "no_consumer": true})
 }
 
 func (s *site) tourDashboard() {

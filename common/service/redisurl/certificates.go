@@ -21,6 +21,9 @@ func (t Target) UsesTLS() bool { return t.tls != nil }
 
 // Secure makes the target's clients use the certificates. Call it before Connect.
 func (t Target) Secure(files Certificates) error {
+	if t.UsesTLS() && files.CA == "" {
+		_, _ = x509.SystemCertPool() // Reading them now spares the first handshake's time. That reports any fault.
+	}
 	switch {
 	case files == Certificates{}:
 		return nil

@@ -28,12 +28,3 @@ func (hurryLayout) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		return next(ctx, cmd)
 	}
 }
-
-// passThrough completes a hook that looks only at single commands.
-type passThrough struct{}
-
-func (passThrough) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (passThrough) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}

@@ -16,7 +16,7 @@ import (
 // A gate holds back a client's commands until one of the URL's hosts has proved to be what the URL
 // says. Left alone, most mistakes look like an outage: a timeout, an EOF or a MOVED.
 type gate struct {
-	passThrough
+	dialFaults
 	target   Target
 	open     atomic.Bool
 	greeting singleflight.Group
@@ -130,6 +130,7 @@ func (r role) examine(ctx context.Context, seed *redis.Options) error {
 func (r role) greet(ctx context.Context, seed *redis.Options) error {
 	client := redis.NewClient(seed)
 	defer client.Close()
+	client.AddHook(dialFaults{})
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello")
 	err := client.Process(ctx, hello)
 	mode, _ := hello.Val()["mode"].(string)
