@@ -152,7 +152,7 @@ func (s *site) tourInspection() {
 	s.run("duectl", "unschedule", "--queue", "audit", "--name", "often")
 	s.contains(s.run("duectl", "consumers"), "steady")
 	s.tourCheck()
-	equal(s, strings.Count(s.run("duectl", "export", "--queue", "parked", "--state", "ready"), "\n"), 6)
+	equal(s, len(decode[[]struct{}](s, s.run("duectl", "export", "--queue", "parked"))), 6)
 
 	streams := s.run("duectl", "streams")
 	for shard := range 6 {
