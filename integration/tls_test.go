@@ -1,13 +1,16 @@
 package integration
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 
@@ -61,6 +64,11 @@ func TestTLSDaemonsWaitForARedisThatHangs(t *testing.T) {
 	s := topoSite(t, node.URL(), certificates)
 	node.Freeze()
 	consumer := s.start("consumer", "run", "--queue", "q", "--print")
+	library := s.topoClient(redis.NewClient(&redis.Options{
+		Addr: node.Addr, TLSConfig: certificates.ClientConfig(), DialTimeout: 100 * time.Millisecond, DialerRetries: 1,
+	}), 0)
+	_, err := library.Send(t.Context(), mq.Message{Queue: "q"})
+	equal(s, []bool{errors.Is(err, mq.ErrUnavailable), errors.Is(library.Ping(t.Context()), mq.ErrUnavailable)}, []bool{true, true})
 	consumer.await(&consumer.stderr, "cannot reach Redis.*"+node.Addr)
 	node.Thaw()
 	s.run("producer", "send", "--queue", "q", "thawed")

@@ -82,7 +82,7 @@ func (c *cluster) watch(node *redis.Client, p *probe) {
 		for waiting := true; waiting; {
 			select {
 			case err := <-answered:
-				if !unanswered(err) {
+				if !unanswered(unlessGivenUp(context.Background(), err)) {
 					return
 				}
 				waiting = false
@@ -112,6 +112,7 @@ const (
 
 // onNode makes a call that goes to the node of a key.
 func onNode[T any](ctx context.Context, s *Store, key string, end ending, call func(context.Context) (T, error)) (none T, err error) {
+	defer func(caller context.Context) { err = unlessGivenUp(caller, err) }(ctx)
 	if s.cluster == nil {
 		return call(ctx)
 	}
@@ -128,7 +129,7 @@ func onNode[T any](ctx context.Context, s *Store, key string, end ending, call f
 	for {
 		select {
 		case got := <-done:
-			if unanswered(got.err) {
+			if unanswered(unlessGivenUp(ctx, got.err)) {
 				s.cluster.answers(node)
 			}
 			return got.value, got.err
@@ -155,6 +156,7 @@ func newAnswer[T any](value T, err error) answer[T] { return answer[T]{value, er
 
 // onAnyNode asks several nodes of a cluster, and takes the first answer.
 func onAnyNode[T any](ctx context.Context, s *Store, ask func(redis.UniversalClient) (T, error)) (none T, err error) {
+	defer func() { err = unlessGivenUp(ctx, err) }()
 	if s.cluster == nil {
 		return ask(s.rdb)
 	}
@@ -172,7 +174,7 @@ func onAnyNode[T any](ctx context.Context, s *Store, ask func(redis.UniversalCli
 	}
 	for range asked {
 		got := <-answers
-		if err = got.err; !unanswered(err) {
+		if err = unlessGivenUp(ctx, got.err); !unanswered(err) {
 			return got.value, err
 		}
 	}

@@ -35,6 +35,14 @@ var passingFaults = []string{
 	"NOREPLICAS", "MISCONF", "max number of clients",
 }
 
+// unlessGivenUp blames the network for a deadline that was not the caller's, as that of a TLS handshake.
+func unlessGivenUp(ctx context.Context, err error) error {
+	if _, marked := errors.AsType[*net.OpError](err); !marked && errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return &net.OpError{Op: "dial", Err: err}
+	}
+	return err
+}
+
 // classify turns an error from go-redis into one that callers can act on and users can read.
 func classify(err error) error {
 	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrTooOld) {
