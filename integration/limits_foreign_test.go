@@ -87,9 +87,9 @@ func TestBadForeignEntriesDieOnEveryPathAndStallNothing(t *testing.T) {
 				return stats[0].Scheduled+stats[0].Ready+stats[0].Running+stats[0].Outbox == 0
 			})
 			dead := map[mq.Reason]int{}
-			listing, err := c.limited("duectl", "ls", "--queue", "q", "--state", "dead", "--json").Output()
-			c.ok(err)
-			for line := range strings.Lines(string(listing)) {
+			ls := c.limited("duectl", "ls", "--queue", "q", "--state", "dead", "--json")
+			listing := c.run(ls.Path, ls.Args[1:]...)
+			for line := range strings.Lines(listing) {
 				dead[decode[struct{ Reason mq.Reason }](c.site, line).Reason]++
 			}
 			equal(c.site, dead, path.dead)

@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -17,6 +18,15 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/units"
 )
+
+// Decoding costs many times the size of a text, so one that cannot be right is refused unread.
+const (
+	maxHeadersJSON = 256 << 10 // room for 16 KiB of escapes, and for indentation
+	maxValueBytes  = 100       // of one of parsedOptions
+	maxFields      = 100       // of an Object
+)
+
+var parsedOptions = []string{"delay", "at", "ttl", "dedupe_for", "max_attempts", "replace"}
 
 // Options set the fields of a message from text, by name.
 type Options map[string]func(*mq.Message, string) error
@@ -92,6 +102,9 @@ func (o Options) Apply(message *mq.Message, values map[string][]string) error {
 			return fmt.Errorf("%s is given twice", name)
 		}
 		for _, text := range values[name] {
+			if len(text) > maxValueBytes && slices.Contains(parsedOptions, name) {
+				return fmt.Errorf("%s has %d bytes, and the limit is %d", name, len(text), maxValueBytes)
+			}
 			if err := o[name](message, text); err != nil {
 				return fmt.Errorf("%s %.80q is wrong: %w", name, text, err)
 			}
@@ -119,6 +132,27 @@ func AddHeader(message *mq.Message, text string) error {
 // Object is a JSON object whose values are still as they were written.
 type Object map[string]json.RawMessage
 
+// UnmarshalJSON stops at an object with far more fields than a message has.
+func (o *Object) UnmarshalJSON(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if token, _ := decoder.Token(); token != json.Delim('{') {
+		return json.Unmarshal(text, (*map[string]json.RawMessage)(o))
+	}
+	for *o = (Object{}); decoder.More(); {
+		if len(*o) == maxFields {
+			return fmt.Errorf("it is past the limit of %d fields", maxFields)
+		}
+		token, _ := decoder.Token() // The text has been found valid.
+		name, _ := token.(string)
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return err
+		}
+		(*o)[name] = value
+	}
+	return nil
+}
+
 // ObjectOptions are the fields that a message has as JSON.
 var ObjectOptions = SendOptions.With(Options{
 	"queue": func(m *mq.Message, text string) error {
@@ -138,6 +172,9 @@ var ObjectOptions = SendOptions.With(Options{
 		return err
 	},
 	"headers": func(m *mq.Message, text string) error {
+		if len(text) > maxHeadersJSON {
+			return fmt.Errorf("%w: the limit is 64 headers, of 16KiB in all", mq.ErrTooLarge)
+		}
 		if json.Unmarshal([]byte(text), &m.Headers) != nil {
 			return errors.New("it must be an object of strings")
 		}

@@ -119,7 +119,7 @@ func Check(ctx context.Context, source *Source, config Config) (*Import, error) 
 	i := &Import{config: config, source: source}
 	bar := progress.New(config.Notes, "checking", source.size, true)
 	defer bar.Clear()
-	p, err := newPass(io.TeeReader(source.reader(), bar), &config, bar.Note)
+	p, err := newPass(io.TeeReader(source.reader(ctx), bar), &config, bar.Note)
 	if err != nil {
 		return nil, source.explain(err)
 	}
@@ -191,7 +191,7 @@ var errChanged = errors.New("its rows are no longer those that were checked")
 // entries reads the good rows again. Each is valid until the next, and an error is the last.
 func (i *Import) entries(ctx context.Context) iter.Seq2[*entry, error] {
 	return func(yield func(*entry, error) bool) {
-		p, err := newPass(i.source.reader(), &i.config, func(string) {})
+		p, err := newPass(i.source.reader(ctx), &i.config, func(string) {})
 		good, bad := 0, 0
 		for err == nil {
 			var e *entry

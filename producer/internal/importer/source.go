@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 
 	"github.com/duestream/duestream/common/service/render"
@@ -14,15 +15,17 @@ type Source struct {
 	name        string
 	file        *os.File
 	start, size int64
+	// pipe is copied to file as it is first read, so that a row without end fills no disk.
+	pipe *os.File
 }
 
-// Open opens a file, or standard input for "-". It copies a pipe to a temporary file.
+// Open opens a file, or standard input for "-". A pipe gets a temporary file.
 func Open(ctx context.Context, path string) (*Source, error) {
 	type result struct {
 		source *Source
 		err    error
 	}
-	// Neither opening nor reading a pipe can be interrupted, so Ctrl-C leaves them behind.
+	// Opening a pipe cannot be interrupted, so Ctrl-C leaves that behind.
 	opened := make(chan result, 1)
 	go func() {
 		source, err := open(path)
@@ -54,32 +57,35 @@ func open(path string) (s *Source, err error) {
 		s.file.Close()
 		return nil, fmt.Errorf("%s is a folder: name a file", s.name)
 	}
-	pipe := s.file
-	defer pipe.Close()
-	if s.file, s.size, err = spool(pipe); err != nil {
+	s.pipe = s.file
+	// Its name goes at once, so that no way of ending can leave the file behind.
+	if s.file, err = os.CreateTemp("", "duestream-import-"); err == nil {
+		err = os.Remove(s.file.Name())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("copying %s to a temporary file, whose folder TMPDIR sets: %w", s.name, err)
 	}
 	return s, nil
 }
 
-// spool removes the file's name at once, so that no way of ending can leave the file behind.
-func spool(pipe io.Reader) (file *os.File, size int64, err error) {
-	if file, err = os.CreateTemp("", "duestream-import-"); err != nil {
-		return nil, 0, err
-	}
-	if err = os.Remove(file.Name()); err == nil {
-		size, err = io.Copy(file, pipe)
-	}
-	if err != nil {
-		file.Close()
-		return nil, 0, err
-	}
-	return file, size, nil
-}
-
 // Close frees the file.
 func (s *Source) Close() error { return s.file.Close() }
 
-func (s *Source) reader() io.Reader { return io.NewSectionReader(s.file, s.start, s.size) }
+func (s *Source) reader(ctx context.Context) io.Reader {
+	pipe := s.pipe
+	if pipe == nil {
+		return io.NewSectionReader(s.file, s.start, s.size)
+	}
+	s.pipe, s.size = nil, math.MaxInt64
+	// Reading a pipe cannot be interrupted either.
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		defer pipe.Close()
+		_, err := io.Copy(io.MultiWriter(s.file, writer), pipe)
+		writer.CloseWithError(err)
+	}()
+	return reader
+}
 
 func (s *Source) explain(err error) error { return fmt.Errorf("%s: %w", s.name, withFlag(err)) }
