@@ -74,7 +74,7 @@ func (s *site) aclScriptCommands() (commands []string) {
 func TestTheACLRulesServeAClusterWithTLSAndGrantNoMore(t *testing.T) {
 	t.Parallel()
 	certificates := redistopo.NewCertificates(t)
-	cluster := redistopo.NewCluster(t, redistopo.Options{Replicas: 1, TLS: certificates, Password: "admin", FailAfter: redistopo.Never})
+	cluster := redistopo.NewCluster(t, redistopo.Options{Replicas: 1, TLS: certificates, Password: "admin", FailAfter: redistopo.Tolerant})
 	s := topoSite(t, strings.Replace(cluster.URL(), ":admin@", "duestream:PASSWORD@", 1), certificates)
 	s.env = append(s.env, cliapp.WaitReplicasVariable+"=1")
 	rules := s.aclCommand(aclRedisUser, "`--wait-replicas`", "a Cluster", "`duectl check`", "`duectl streams`")
@@ -104,7 +104,7 @@ func TestTheACLRulesServeAClusterWithTLSAndGrantNoMore(t *testing.T) {
 func TestTheACLRulesServeSentinelWithTLS(t *testing.T) {
 	t.Parallel()
 	certificates := redistopo.NewCertificates(t)
-	watched := redistopo.NewSentinel(t, redistopo.Options{Replicas: 1, TLS: certificates, Password: "admin", FailAfter: redistopo.Never})
+	watched := redistopo.NewSentinel(t, redistopo.Options{Replicas: 1, TLS: certificates, Password: "admin", FailAfter: redistopo.Tolerant})
 	s := topoSite(t, strings.NewReplacer(":admin@", "duestream:PASSWORD@", "?sentinel_password=admin", "/2?sentinel_username=duestream&sentinel_password=PASSWORD").
 		Replace(watched.URL()), certificates)
 	aclRun(s.aclCommand(aclRedisUser, "a database other than 0", "`duectl check`", "`duectl streams`"), watched.Nodes...)

@@ -32,7 +32,7 @@ func clusterKey(prefix string, shard int) string {
 
 func TestOneQueueSpreadsOverAClusterAndEveryFeatureWorks(t *testing.T) {
 	t.Parallel()
-	cluster := redistopo.NewCluster(t, redistopo.Options{FailAfter: redistopo.Never})
+	cluster := redistopo.NewCluster(t, redistopo.Options{FailAfter: redistopo.Tolerant})
 	s := topoSite(t, cluster.URL(), nil)
 	s.tour()
 

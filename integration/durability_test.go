@@ -42,7 +42,7 @@ func TestNothingIsConfirmedWhileAReplicaLags(t *testing.T) {
 	})
 	t.Run("cluster", func(t *testing.T) {
 		t.Parallel()
-		cluster := redistopo.NewCluster(t, redistopo.Options{Replicas: 1, FailAfter: redistopo.Never})
+		cluster := redistopo.NewCluster(t, redistopo.Options{Replicas: 1, FailAfter: redistopo.Tolerant})
 		on := func(master *redistopo.Node) func(string) string {
 			return func(name string) string {
 				for cluster.NodeOf(clusterStream(name, 0)) != master {

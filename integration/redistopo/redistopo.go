@@ -31,8 +31,9 @@ type Options struct {
 	FailAfter time.Duration
 }
 
-// Never is a FailAfter for a test that wants no failover, however busy the machine.
-const Never = time.Hour
+// Tolerant is a FailAfter for a test that wants no failover on a busy machine. Much longer, and a link
+// between nodes that stalls as it opens would never be tried again.
+const Tolerant = 30 * time.Second
 
 func (o Options) failAfterMillis() string {
 	return strconv.FormatInt(cmp.Or(o.FailAfter, 2*time.Second).Milliseconds(), 10)
