@@ -70,6 +70,22 @@ func (s *Store) Queue(ctx context.Context, name string, access Access) (*Queue, 
 	if queue, ok := s.known(name); ok {
 		return queue, nil
 	}
+	// Senders that start together would each open it on a connection of their own. If the first fails,
+	// the rest try side by side, and not one after another.
+	opened := make(chan struct{})
+	if first, waiting := s.opening.LoadOrStore(name, opened); waiting {
+		select {
+		case <-first.(chan struct{}): //nolint:forcetypeassert // It holds nothing else.
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	} else {
+		defer close(opened)
+		defer s.opening.Delete(name)
+	}
+	if queue, ok := s.known(name); ok {
+		return queue, nil
+	}
 	return s.Open(ctx, name, access)
 }
 

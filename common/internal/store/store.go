@@ -40,6 +40,7 @@ type Store struct {
 	callers      callerPool
 	hints        hintHub
 	scanned      scannedNames
+	opening      sync.Map // name → a channel that closes when its first opening ends
 	queues       sync.Map // name → *Queue, as last opened
 }
 
