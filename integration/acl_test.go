@@ -93,9 +93,9 @@ func TestTheACLRulesServeAClusterWithTLSAndGrantNoMore(t *testing.T) {
 		called += fmt.Sprint(node.Do("INFO", "commandstats").Val())
 	}
 	for _, rule := range rules {
-		// ASKING is only for a slot that is on the move.
+		// ASKING is only for a slot that is on the move, and CLUSTER SLOTS for a master that has failed.
 		command, granted := strings.CutPrefix(rule, "+")
-		if granted && command != "asking" && !slices.Contains(scripted, command) && !strings.Contains(called, "cmdstat_"+command+":") {
+		if granted && command != "asking" && command != "cluster|slots" && !slices.Contains(scripted, command) && !strings.Contains(called, "cmdstat_"+command+":") {
 			t.Errorf("the rules grant %s, which nothing called", command)
 		}
 	}

@@ -2,6 +2,8 @@ package redisurl
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,16 +17,26 @@ const (
 	layoutTimeout = time.Second
 )
 
+// errAskForSlots makes go-redis fall back on CLUSTER SLOTS. In Redis 8, CLUSTER SHARDS leaves out the
+// slots of a failed master, so calls for them would go to a node at random and be sent on to the dead one.
+var errAskForSlots = errors.New("the cluster did not say who has all its slots")
+
 // hurryLayout keeps one hung node from holding up a new client, which asks the nodes in turn.
 type hurryLayout struct{ passThrough }
 
 func (hurryLayout) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() == "cluster" {
-			limited, cancel := context.WithTimeout(ctx, layoutTimeout)
-			defer cancel()
-			return next(limited, cmd)
+		if cmd.Name() != "cluster" {
+			return next(ctx, cmd)
 		}
-		return next(ctx, cmd)
+		limited, cancel := context.WithTimeout(ctx, layoutTimeout)
+		defer cancel()
+		err := next(limited, cmd)
+		if shards, ok := cmd.(*redis.ClusterShardsCmd); ok && err == nil && slices.ContainsFunc(shards.Val(), hasNoSlots) {
+			return errAskForSlots
+		}
+		return err
 	}
 }
+
+func hasNoSlots(shard redis.ClusterShard) bool { return len(shard.Slots) == 0 }
