@@ -73,7 +73,7 @@ func (c *Cluster) layout() (agreed []slotRange) {
 			if !node.Up() {
 				continue
 			}
-			slots, err := node.Client.ClusterSlots(c.tb.Context()).Result()
+			slots, err := node.Client.ClusterSlots(c.tb.Context()).Result() //nolint:staticcheck // CLUSTER SHARDS leaves out the slots of a failed master.
 			if err != nil {
 				return err
 			}

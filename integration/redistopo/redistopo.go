@@ -91,7 +91,7 @@ func binary(tb testing.TB) string {
 func reservePort(tb testing.TB) (port int) {
 	tb.Helper()
 	await(tb, "a free port", func() error {
-		port = 10_000 + rand.IntN(10_000) //nolint:gosec // Any port will do.
+		port = 10_000 + rand.IntN(10_000)
 		address, config := "127.0.0.1:"+strconv.Itoa(port), new(net.ListenConfig)
 		twin, err := config.ListenPacket(context.Background(), "udp", address)
 		if err != nil {
