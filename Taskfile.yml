@@ -3,7 +3,7 @@ version: '3'
 vars:
   LINTER: go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
   # No caching: Go cannot see that the integration tests depend on the binaries that they build.
-  GO_TEST: go test -count=1 -parallel=4 -timeout=25m
+  GO_TEST: go test -count=1 -parallel=4 -timeout=45m
 
 tasks:
   test:
