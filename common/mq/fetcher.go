@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
@@ -29,6 +30,10 @@ type fetcher struct {
 	*session
 	feeds  []*feed
 	byName map[string]*feed
+	// Only the active feeds can have something ready, until surveyAt or until something has changed.
+	active   []*feed
+	surveyAt time.Time
+	changed  atomic.Bool
 	// progress is the least of any feed that had something ready, as of the last read.
 	progress float64
 	shards   int       // of all the feeds
@@ -49,8 +54,11 @@ func (f *fetcher) run(ctx context.Context) error {
 	defer timer.Stop()
 	for ctx.Err() == nil {
 		now := time.Now()
-		if err := f.reopen(ctx, now); err != nil {
-			return err
+		if f.changed.Swap(false) || !now.Before(f.surveyAt) {
+			if err := f.reopen(ctx, now); err != nil {
+				return err
+			}
+			f.survey(now)
 		}
 		wakeAt := f.clearSuspects(ctx, now)
 		if free := f.config.Concurrency - int(f.running.Load()); free > 0 {
@@ -72,13 +80,18 @@ func (f *fetcher) run(ctx context.Context) error {
 	return nil
 }
 
-// reopen brings the settings of the feeds up to date, where that is due.
+// reopen brings up to date the settings of the feeds that are stale, and of one that is merely due:
+// on a slow Redis, going through many could leave no time for reading.
 func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
+	routine := true
 	for _, feed := range f.feeds {
-		if !feed.stale.Load() && now.Before(feed.reopenAt) {
+		switch {
+		case feed.stale.Swap(false):
+		case now.Before(feed.reopenAt) || feed.queue != nil && !routine:
 			continue
+		default:
+			routine = false
 		}
-		feed.stale.Store(false)
 		queue, err := f.client.store.Open(ctx, feed.name, store.Create)
 		switch {
 		case ctx.Err() != nil:
@@ -93,7 +106,7 @@ func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
 			f.shards -= len(feed.sources)
 			feed.update(f.session, queue)
 			f.shards += len(feed.sources)
-			feed.reopenAt = now.Add(reopenPolls * f.poll())
+			feed.reopenAt = time.Now().Add(reopenPolls * f.poll())
 		}
 	}
 	return nil
@@ -121,12 +134,23 @@ func (f *fetcher) clearSuspects(ctx context.Context, now time.Time) time.Time {
 	return next
 }
 
+// survey saves each read from looking at every one of many queues.
+func (f *fetcher) survey(now time.Time) {
+	f.active, f.surveyAt = f.active[:0], now.Add(pollInterval)
+	for _, feed := range f.feeds {
+		var source *source
+		if source, f.surveyAt = feed.next(now, earlier(f.surveyAt, feed.reopenAt)); source != nil {
+			f.active = append(f.active, feed)
+		}
+	}
+}
+
 // pick chooses the source to read next, and its feed's share of the handlers among the feeds that
 // may have something ready. If there is none, it returns when to look again.
 func (f *fetcher) pick(now time.Time) (chosen *feed, from *source, share int, next time.Time) {
-	next = now.Add(pollInterval)
+	next = f.surveyAt
 	var weights float64
-	for _, feed := range f.feeds {
+	for _, feed := range f.active {
 		var source *source
 		if source, next = feed.next(now, next); source == nil {
 			continue
@@ -164,6 +188,7 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 	if err != nil {
 		if errors.Is(err, store.ErrStale) {
 			feed.stale.Store(true)
+			f.changed.Store(true)
 		} else if ctx.Err() == nil {
 			f.client.outage.Failed("read queue "+feed.name, err)
 		}
@@ -192,6 +217,7 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 			t.finish(store.Expired, nil)
 			// If the TTL is no longer the queue's, the message comes straight back.
 			feed.reopenAt = earlier(feed.reopenAt, time.Now().Add(pollInterval/10))
+			f.surveyAt = earlier(f.surveyAt, feed.reopenAt)
 		default:
 			f.running.Add(1)
 			f.workers.do(t.run)
@@ -241,6 +267,7 @@ func checkForeign(message *store.Message) error {
 // hear takes a hint. It runs on another goroutine than the fetcher's.
 func (f *fetcher) hear(hint store.Hint) {
 	defer signal(f.wake)
+	defer f.changed.Store(true)
 	feed := f.byName[hint.Queue]
 	if feed == nil {
 		return
