@@ -69,8 +69,8 @@ func (r *Rig) freezeRedis() int {
 	r.single.Freeze()
 	ctx, cancel := context.WithTimeout(r.tb.Context(), r.between(lease*4/3, readTimeout+lease/2))
 	defer cancel()
-	answered := make(chan error, 1)
-	go func() { answered <- r.single.Client.Ping(r.tb.Context()).Err() }()
+	answered := make(chan bool, 1)
+	go func() { answered <- r.single.Client.Ping(r.tb.Context()).Err() == nil }()
 	select {
 	case <-answered:
 		held = 0

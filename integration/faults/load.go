@@ -102,8 +102,8 @@ func (l *load) producer() string { return l.producers[l.turn.Add(1)%uint64(len(l
 // offer sends a batch once.
 func (l *load) offer(ctx context.Context, batch ...*history) []send {
 	sends := l.send(ctx, l.producer(), batch)
-	for i, s := range sends {
-		l.ledger.noteSend(batch[i], s)
+	for i, message := range batch {
+		l.ledger.noteSend(message, sends[i])
 	}
 	return sends
 }
