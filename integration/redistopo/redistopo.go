@@ -98,11 +98,7 @@ func reservePort(tb testing.TB) (port int) {
 			return err
 		}
 		tb.Cleanup(func() { twin.Close() })
-		listener, err := config.Listen(context.Background(), "tcp", address)
-		if err != nil {
-			return err
-		}
-		return listener.Close()
+		return tryToBind(port)
 	})
 	return port
 }
