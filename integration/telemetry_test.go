@@ -104,8 +104,9 @@ func TestContextPassesThroughWithNoExporter(t *testing.T) {
 	s.run("producer", "send", "--queue", "q", "untraced")
 	s.setTelemetry("TRACEPARENT="+tracedParent, "TRACESTATE=shop=1")
 	s.run("producer", "send", "--queue", "q", "traced")
+	s.run("producer", "import", "--queue", "q", s.numberedRows(1))
 	runner := s.start("consumer", "run", "--queue", "q", "--concurrency", "1", "--exec", printTrace)
-	equal(s, runner.await(&runner.stdout, `(?s)ran.*ran.*\n`), "ran none none\nran "+same+"\n")
+	equal(s, runner.await(&runner.stdout, `(?:ran.*\n){3}`), "ran none none\nran "+same+"\nran "+same+"\n")
 }
 
 func TestSendHeedsTheVariablesAndFlushes(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/telemetry"
 	"github.com/duestream/duestream/producer/internal/importer"
 )
 
@@ -30,7 +31,12 @@ func runImport(ctx context.Context, env *cliapp.Env, config importer.Config, dry
 	if dryRun {
 		return preview(ctx, env, checked)
 	}
-	report, err := checked.Send(ctx, env.Client)
+	providers, err := telemetry.Start(ctx, env, telemetry.Options{Binary: "producer", TracesOnly: true})
+	if err != nil {
+		return err
+	}
+	defer providers.Stop(ctx)
+	report, err := checked.Send(telemetry.FromEnvironment(ctx), env.Client)
 	return cmp.Or(err, env.Print(report)) // One that was cut off has a result too.
 }
 
