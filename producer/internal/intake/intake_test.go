@@ -16,6 +16,7 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/mqtest"
@@ -65,11 +66,16 @@ func TestTheDescriptionHasEveryRouteAndOption(t *testing.T) {
 			} else if strings.HasSuffix(path, "/messages") {
 				options = sendParameters
 			}
-			var parameters []string
-			for _, parameter := range operation.Parameters {
-				parameters = append(parameters, parameter.Value.Name)
+			var headers []string
+			if method == http.MethodPost {
+				headers = propagation.TraceContext{}.Fields()
 			}
-			sameSet(t, method+" "+path, parameters, slices.Collect(maps.Keys(options)))
+			parameters := map[string][]string{}
+			for _, parameter := range operation.Parameters {
+				parameters[parameter.Value.In] = append(parameters[parameter.Value.In], parameter.Value.Name)
+			}
+			sameSet(t, method+" "+path, parameters["query"], slices.Collect(maps.Keys(options)))
+			sameSet(t, "the headers of "+method+" "+path, parameters["header"], headers)
 		}
 	}
 	sameSet(t, "routes", described, served)

@@ -21,6 +21,8 @@ paths:
         - {name: kind, in: query, schema: {type: string}, description: A label to dispatch on.}
         - {name: max_attempts, in: query, schema: {type: integer, minimum: 1}}
         - {name: header, in: query, schema: {type: array, items: {type: string}}, description: Each is NAME=VALUE.}
+        - {$ref: "#/components/parameters/traceparent"}
+        - {$ref: "#/components/parameters/tracestate"}
       requestBody: &rawBody
         content: {"*/*": {schema: {type: string, format: binary}}}
       responses:
@@ -57,6 +59,9 @@ paths:
       description: >-
         If any is malformed, none is sent. Otherwise each stands alone, and if any fails, the answer is a problem
         with the status of the first failure, the receipts of those that were accepted, and the failures.
+      parameters:
+        - {$ref: "#/components/parameters/traceparent"}
+        - {$ref: "#/components/parameters/tracestate"}
       requestBody:
         required: true
         content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/NewMessage"}}}}
@@ -108,6 +113,8 @@ components:
     queue: {name: queue, in: path, required: true, schema: {type: string}}
     delay: {name: delay, in: query, schema: {$ref: "#/components/schemas/Duration"}, description: Make it due after this long.}
     at: {name: at, in: query, schema: {type: string}, description: "Make it due at this time: RFC 3339 with an offset, or Unix seconds or milliseconds."}
+    traceparent: {name: traceparent, in: header, schema: {type: string}, description: The W3C trace context that the messages continue.}
+    tracestate: {name: tracestate, in: header, schema: {type: string}, description: It travels with traceparent.}
   responses:
     Receipts:
       description: A receipt for each message or copy. For a topic, 200 means that all are duplicates.
