@@ -141,10 +141,11 @@ func judge(response *http.Response, answer []byte) error {
 		return nil
 	}
 	err := fmt.Errorf("HTTP %d %s", status, http.StatusText(status))
-	if excerpt := bytes.TrimSpace(answer[:min(len(answer), excerptSize)]); status/100 == 3 {
+	text := hideURL(string(answer), response.Request.URL) // Before the cut, which could leave half a token.
+	if excerpt := strings.TrimSpace(text[:min(len(text), excerptSize)]); status/100 == 3 {
 		err = fmt.Errorf("%w: redirects are not followed", err)
-	} else if len(excerpt) > 0 {
-		err = fmt.Errorf("%w: %s", err, hideURL(string(excerpt), response.Request.URL))
+	} else if excerpt != "" {
+		err = fmt.Errorf("%w: %s", err, excerpt)
 	}
 	if status == http.StatusGone || status == http.StatusUnprocessableEntity {
 		return mq.Permanent(err)
