@@ -8,6 +8,8 @@ import (
 	"errors"
 	"net"
 
+	"github.com/emersion/go-imap/v2/imapclient"
+
 	"github.com/duestream/duestream/common/service/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/remote"
@@ -65,36 +67,38 @@ func (s *source) Check(ctx context.Context, user mail.User, saved []byte) (mail.
 	if account.Login != user.Mailbox {
 		owner.Mailbox = user.Mailbox + " as " + account.Login
 	}
-	var changes mail.Changes
-	if err := s.withSession(ctx, account, func(session *session) (err error) {
-		changes, err = step(session.client, owner, saved)
-		return err
-	}); err != nil {
-		return mail.Changes{}, err
-	}
-	return changes, nil
+	return s.withSession(ctx, account, func(client *imapclient.Client) (mail.Changes, error) { return step(client, owner, saved) })
 }
 
 // withSession runs work on a connection that is logged in, and keeps that for the account's next check.
-func (s *source) withSession(ctx context.Context, account remote.Credentials, work func(*session) error) error {
-	session, found, err := s.sessions.Lease(ctx, account)
+func (s *source) withSession(ctx context.Context, account remote.Credentials, work func(*imapclient.Client) (mail.Changes, error)) (mail.Changes, error) {
+	try := func(leased *session) (mail.Changes, error) {
+		var changes mail.Changes // Each try has its own, since one that timed out may still write it.
+		if err := leased.run(ctx, s.link.Timeout, func(session *session) (err error) {
+			changes, err = work(session.client)
+			return err
+		}); err != nil {
+			return mail.Changes{}, s.explain(ctx, err, leased.secrets)
+		}
+		s.sessions.Keep(account, leased)
+		return changes, nil
+	}
+	leased, found, err := s.sessions.Lease(ctx, account)
 	if err != nil {
-		return err
+		return mail.Changes{}, err
 	}
 	if found {
-		if err = session.run(ctx, s.link.Timeout, work); err == nil {
-			s.sessions.Keep(account, session)
-			return nil
-		}
 		// Servers and firewalls drop idle connections, so only a new one's failure is worth telling.
-	}
-	if session, err = s.open(ctx, account); err == nil {
-		if err = session.run(ctx, s.link.Timeout, work); err == nil {
-			s.sessions.Keep(account, session)
-			return nil
+		if changes, err := try(leased); err == nil {
+			return changes, nil
 		}
-		err = s.explain(ctx, err, session.secrets)
 	}
-	s.sessions.Release()
-	return err
+	var changes mail.Changes
+	if leased, err = s.open(ctx, account); err == nil {
+		changes, err = try(leased)
+	}
+	if err != nil {
+		s.sessions.Release()
+	}
+	return changes, err
 }
