@@ -17,7 +17,7 @@ import (
 const secretVariable = "DUESTREAM_WEBHOOK_SECRET" //nolint:gosec // It is the variable's name.
 
 func runCommand() *cliapp.Command {
-	var j config.Handler
+	var flags config.Handler
 	return daemon.New("consumer").Command(&cliapp.Command{
 		Name: "run", Summary: "handle messages until stopped",
 		Usage: "(--queue QUEUE [options] (--exec COMMAND | --url URL | --print) | --config FILE)",
@@ -32,23 +32,23 @@ func runCommand() *cliapp.Command {
 		},
 		Flags: []cli.Flag{
 			cliapp.Func("queue", "a `QUEUE` to read, or QUEUE=WEIGHT; may be repeated, or list several with commas", func(text string) error {
-				j.Queues = append(j.Queues, strings.Split(text, ",")...)
+				flags.Queues = append(flags.Queues, strings.Split(text, ",")...)
 				return nil
 			}),
-			cliapp.Switch(&j.Strict, "strict", "read a queue only while those before it have nothing ready"),
-			cliapp.Text(&j.Exec, "exec", "run `COMMAND` by sh -c with the body as its input: exit 0 is done, 65 is dead, any other retries"),
-			cliapp.Text(&j.URL, "url", "POST the body to `URL`: 2xx is done, 410 and 422 are dead, any other retries"),
-			cliapp.Text(&j.Secret, "secret", "sign the requests of --url with `SECRET`, as whsec_BASE64 (default: $"+secretVariable+")"),
-			cliapp.Switch(&j.Print, "print", "write each message as a line of JSON"),
-			cliapp.Flag(&j.Concurrency, "concurrency", "run `N` handlers at once (default: 10, or 1 with --print to keep the order)", units.ParsePositive),
-			cliapp.Flag(&j.Timeout, "timeout", "stop a handler after `DURATION`, or never if 0 (default: 30m)", config.ParseLimit),
-			cliapp.Flag(&j.Grace, "grace", "on shutdown, give handlers `DURATION` to finish (default: 8s)", config.ParseLimit),
+			cliapp.Switch(&flags.Strict, "strict", "read a queue only while those before it have nothing ready"),
+			cliapp.Text(&flags.Exec, "exec", "run `COMMAND` by sh -c with the body as its input: exit 0 is done, 65 is dead, any other retries"),
+			cliapp.Text(&flags.URL, "url", "POST the body to `URL`: 2xx is done, 410 and 422 are dead, any other retries"),
+			cliapp.Text(&flags.Secret, "secret", "sign the requests of --url with `SECRET`, as whsec_BASE64 (default: $"+secretVariable+")"),
+			cliapp.Switch(&flags.Print, "print", "write each message as a line of JSON"),
+			cliapp.Flag(&flags.Concurrency, "concurrency", "run `N` handlers at once (default: 10, or 1 with --print to keep the order)", units.ParsePositive),
+			cliapp.Flag(&flags.Timeout, "timeout", "stop a handler after `DURATION`, or never if 0 (default: 30m)", config.ParseLimit),
+			cliapp.Flag(&flags.Grace, "grace", "on shutdown, give handlers `DURATION` to finish (default: 8s)", config.ParseLimit),
 		},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			ctx, stop := context.WithCancelCause(ctx)
 			defer stop(nil)
 			crew := &crew{env: env, stop: stop}
-			if err := crew.hire(j); err != nil {
+			if err := crew.hire(flags); err != nil {
 				return err
 			}
 			return crew.run(ctx)

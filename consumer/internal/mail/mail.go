@@ -21,6 +21,9 @@ type User struct {
 	Login, Password string
 }
 
+// ErrNoPassword is for a user whose mailbox nothing can open.
+var ErrNoPassword = errors.New("there is no password for this mailbox: give the user one in the roster, or set mail.source.master_user and password")
+
 // CheckMailbox refuses names that no server has, and that could end a header or a field of a login.
 func (u User) CheckMailbox() error {
 	switch names := u.Mailbox + u.Login; {

@@ -54,7 +54,7 @@ type Sample struct {
 // Sample is [Import.Preview] for people.
 func (i *Import) Sample(ctx context.Context) (Sample, error) {
 	const most = 20
-	sample := Sample{summary: fmt.Sprintf("would send %s to %s", render.Count(i.good, "message"), destination(&i.config.Base))}
+	sample := Sample{summary: fmt.Sprintf("would send %s to queue %s", render.Count(i.good, "message"), i.config.Base.Queue)}
 	if i.bad > 0 {
 		sample.summary += ", and skip " + render.Count(i.bad, "bad row")
 	}

@@ -20,13 +20,10 @@ type Report struct {
 	Unsent  Ranges `json:"unsent_rows,omitempty"`
 	Unknown Ranges `json:"unknown_rows,omitempty"`
 
-	destination string
-	total       int
+	total int
 	// stop is the first row that failed, if any did.
 	stop place
 }
-
-func destination(base *mq.Message) string { return "queue " + base.Queue }
 
 func (r *Report) count(outcome mq.Outcome) {
 	switch outcome {
@@ -53,7 +50,7 @@ func (r Report) Text() string {
 	if r.sent() != r.total {
 		rows = fmt.Sprintf("%d of %s", r.sent(), rows)
 	}
-	text := fmt.Sprintf("sent %s to %s: %d created, %d duplicate, %d replaced", rows, r.destination, r.Created, r.Duplicate, r.Replaced)
+	text := fmt.Sprintf("sent %s to queue %s: %d created, %d duplicate, %d replaced", rows, r.Queue, r.Created, r.Duplicate, r.Replaced)
 	if r.Skipped > 0 {
 		text += "; skipped " + render.Count(r.Skipped, "bad row")
 	}

@@ -30,7 +30,7 @@ var errInterrupted = errors.New("interrupted")
 // Send sends the good rows. If it is cut off, the report and the error say which rows are left.
 func (i *Import) Send(ctx context.Context, client *mq.Client) (Report, error) {
 	s := &sender{client: client, wait: !i.config.Base.NoWait, bar: progress.New(i.config.Notes, "sending", int64(i.good), false)}
-	s.report = Report{Queue: i.config.Base.Queue, Skipped: i.bad, total: i.good, destination: destination(&i.config.Base)}
+	s.report = Report{Queue: i.config.Base.Queue, Skipped: i.bad, total: i.good}
 	defer s.bar.Clear()
 
 	reading, stopReading := context.WithCancel(ctx)

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"net/http"
 
 	"github.com/duestream/duestream/common/service/mailconfig"
@@ -78,7 +77,7 @@ func (s *source) send(ctx context.Context, credentials remote.Credentials, reque
 	case s.tokens != nil:
 		return s.client.DoWithToken(ctx, request, s.tokens)
 	case credentials.Password == "":
-		return remote.Answer{}, errors.New("there is no password for this mailbox: give the user one in the roster, or set mail.source.master_user and password")
+		return remote.Answer{}, mail.ErrNoPassword
 	case s.ntlm != nil:
 		return s.ntlm.Do(ctx, request, credentials)
 	}

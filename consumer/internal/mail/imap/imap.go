@@ -52,7 +52,7 @@ func (s *source) account(user mail.User) (remote.Credentials, error) {
 	case s.tokens == nil && user.Password != "":
 		return remote.Credentials{Login: cmp.Or(user.Login, user.Mailbox), Password: user.Password}, nil
 	case s.tokens == nil && s.config.MasterUser == "":
-		return remote.Credentials{}, errors.New("there is no password for this mailbox: give the user one in the roster, or set mail.source.master_user and password")
+		return remote.Credentials{}, mail.ErrNoPassword
 	}
 	return remote.Credentials{Login: user.Mailbox}, nil
 }
