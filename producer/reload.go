@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net/http"
 	"os"
@@ -20,26 +19,24 @@ import (
 
 // A reloader keeps a running producer in step with its files: the config, the roster and the certificate.
 type reloader struct {
-	env     *cliapp.Env
-	health  *daemon.Health
-	hangups chan os.Signal
+	env         *cliapp.Env
+	health      *daemon.Health
+	hangups     chan os.Signal
+	certificate *certificate
 
 	pending  *config.File // read and checked, but not yet written to Redis
 	applied  atomic.Bool  // a file has been, or there is none
 	current  *config.File // the last that was
 	rosterAt time.Time    // when its roster is next read
-
-	certificateFile, keyFile string
-	certificate              atomic.Pointer[tls.Certificate]
 }
 
-func newReloader(env *cliapp.Env, health *daemon.Health, certificateFile, keyFile string) (*reloader, error) {
-	r := &reloader{env: env, health: health, hangups: make(chan os.Signal, 1), pending: env.Config, certificateFile: certificateFile, keyFile: keyFile}
+func newReloader(env *cliapp.Env, health *daemon.Health, certificate *certificate) (*reloader, error) {
+	r := &reloader{env: env, health: health, hangups: make(chan os.Signal, 1), certificate: certificate, pending: env.Config}
 	signal.Notify(r.hangups, syscall.SIGHUP)
-	if (certificateFile == "") != (keyFile == "") {
+	if (certificate.file == "") != (certificate.keyFile == "") {
 		return nil, cliapp.Usagef("--tls-cert and --tls-key go together")
 	}
-	if err := r.loadCertificate(); err != nil {
+	if err := certificate.load(); err != nil {
 		return nil, cliapp.Usagef("cannot load the certificate: %w", err)
 	}
 	if env.Config != nil {
@@ -53,28 +50,6 @@ func newReloader(env *cliapp.Env, health *daemon.Health, certificateFile, keyFil
 func (r *reloader) open() {
 	r.applied.Store(true)
 	r.health.SetStarting(false)
-}
-
-func (r *reloader) loadCertificate() error {
-	if r.certificateFile == "" {
-		return nil
-	}
-	certificate, err := tls.LoadX509KeyPair(r.certificateFile, r.keyFile)
-	if err == nil {
-		r.certificate.Store(&certificate)
-	}
-	return err
-}
-
-// tlsConfig is nil if there is no certificate.
-func (r *reloader) tlsConfig() *tls.Config {
-	if r.certificateFile == "" {
-		return nil
-	}
-	return &tls.Config{
-		MinVersion:     tls.VersionTLS12,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return r.certificate.Load(), nil },
-	}
 }
 
 // gate holds back requests until the file is in force, or they would miss its bindings and limits.
@@ -174,7 +149,7 @@ func (r *reloader) run(ctx context.Context) error {
 }
 
 func (r *reloader) reload(ctx context.Context) error {
-	if err := r.loadCertificate(); err != nil {
+	if err := r.certificate.load(); err != nil {
 		r.env.Log.Error("keeping the old certificate", "error", err)
 	}
 	if r.env.Config == nil {

@@ -21,7 +21,8 @@ import (
 
 func serveCommand() *cliapp.Command {
 	address := listen.IntakeAddress
-	var token, certificate, key string
+	var token string
+	var served certificate
 	watched := daemon.New("producer")
 	watched.SetStarting(true)
 	return watched.Command(&cliapp.Command{
@@ -37,11 +38,11 @@ func serveCommand() *cliapp.Command {
 		Flags: []cli.Flag{
 			cliapp.Text(&address, "listen", "the `ADDRESS` to listen on (default: "+address+")"),
 			cliapp.Text(&token, "token", "the bearer `TOKEN` that callers must send; required off loopback (default: $"+cliapp.TokenVariable+")"),
-			cliapp.Text(&certificate, "tls-cert", "serve HTTPS with the certificate chain in this PEM `FILE`"),
-			cliapp.Text(&key, "tls-key", "the PEM `FILE` of the certificate's private key"),
+			cliapp.Text(&served.file, "tls-cert", "serve HTTPS with the certificate chain in this PEM `FILE`"),
+			cliapp.Text(&served.keyFile, "tls-key", "the PEM `FILE` of the certificate's private key"),
 		},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			reloader, err := newReloader(env, &watched.Health, certificate, key)
+			reloader, err := newReloader(env, &watched.Health, &served)
 			if err != nil {
 				return err
 			}
@@ -71,7 +72,7 @@ func serve(ctx context.Context, env *cliapp.Env, listener net.Listener, handler 
 	}
 
 	url := "http://" + listener.Addr().String()
-	if config := reloader.tlsConfig(); config != nil {
+	if config := reloader.certificate.tlsConfig(); config != nil {
 		url, listener = "https://"+listener.Addr().String(), tls.NewListener(listener, config)
 	}
 	env.Log.Info("listening", "url", url, "redis", env.Redis)
