@@ -229,7 +229,7 @@ func TestWatchFitsATerminalAndGivesItBack(t *testing.T) {
 func TestWatchAndFollowRideOutAnOutage(t *testing.T) {
 	s := newCtlSite(t)
 	s.put(mq.Message{Queue: "q", Body: []byte("first")})
-	address := s.freeAddress()
+	address := redistopo.ReserveAddress(s)
 	stop := s.forward(address)
 	url := "--redis=redis://" + address
 	piped := s.start("duectl", "watch", url, "--every", "20ms", "--json")

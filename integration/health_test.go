@@ -5,6 +5,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 func (s *site) awaitStatus(url string, status int) (got answer) {
@@ -18,7 +20,7 @@ func (s *site) awaitStatus(url string, status int) (got answer) {
 
 func TestDaemonsAreAliveWithoutRedisAndReadyWithIt(t *testing.T) {
 	s := newSite(t)
-	address := s.freeAddress()
+	address := redistopo.ReserveAddress(s)
 	s.env = append(s.env, "DUESTREAM_REDIS=redis://"+address)
 	s.write("duestream.yml", "queues: {q: {capacity: 7}}")
 	producer, producerURL := s.watch("producer", "serve", "--listen", "127.0.0.1:0", "--token", "secret", "--config", "duestream.yml")

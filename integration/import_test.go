@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 // numberedRows writes a file whose bodies count from 1, and returns its name.
@@ -66,7 +68,7 @@ func TestAnInterruptedImportResumesWhereItStopped(t *testing.T) {
 
 func TestAnImportThatLosesRedisNamesTheRowsInDoubt(t *testing.T) {
 	s := newSite(t)
-	address := s.freeAddress()
+	address := redistopo.ReserveAddress(s)
 	stop := s.forward(address)
 	importer, file := s.importUntilFull("--redis", "redis://"+address, "--json")
 	stop()

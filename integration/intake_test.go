@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 // problem checks that an answer is a problem document with a status, whose detail names the cause.
@@ -65,7 +67,7 @@ func TestATokenGuardsTheIntake(t *testing.T) {
 func TestServeAppliesItsFileOnceRedisIsThereAndAgainOnSIGHUP(t *testing.T) {
 	s := newSite(t)
 	s.write("d.yml", "queues: {q: {bind: a}}\nschedules: {s: {queue: q, cron: '@yearly'}}")
-	address := s.freeAddress()
+	address := redistopo.ReserveAddress(s)
 	producer, url := s.serve("--config", "d.yml", "--redis", "redis://"+address)
 	publish := func(topic string) int {
 		return s.request(http.MethodPost, url+"/v1/topics/"+topic+"/messages", "x").status

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 // A ledger is the record, outside Redis, of what was accepted and what ran.
@@ -174,7 +176,7 @@ func TestKillingEachProcessUnderLoadLosesNothing(t *testing.T) {
 	s := newSite(t)
 	l := s.newLedger("q")
 	s.run("duectl", "set", "--queue", "q", "--capacity", "400")
-	address := s.freeAddress()
+	address := redistopo.ReserveAddress(s)
 	consumer := []string{"consumer", "run", "--queue", "q", "--url", l.url, "--concurrency", strconv.Itoa(concurrency)}
 	commands := [][]string{{"producer", "serve", "--listen", address}, {"reaper", "run"}, consumer, consumer}
 	var daemons []*daemon

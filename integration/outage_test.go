@@ -2,24 +2,14 @@ package integration
 
 import (
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/integration/redistopo"
 )
-
-// freeAddress is below the ports that the system hands out, so no other test gets it while it is unused.
-func (s *site) freeAddress() string {
-	s.Helper()
-	port, err := redisserver.FreePort(s.Context(), 20_000+rand.IntN(10_000))
-	s.ok(err)
-	return "127.0.0.1:" + strconv.Itoa(port)
-}
 
 // forward makes the site's Redis answer at another address too, until stop is called.
 func (s *site) forward(address string) (stop func()) {
@@ -52,7 +42,7 @@ func (s *site) forward(address string) (stop func()) {
 
 func TestDaemonsWaitForRedisAndResumeWithBoundedLogs(t *testing.T) {
 	s := newSite(t)
-	address := s.freeAddress()
+	address := redistopo.ReserveAddress(s)
 	redis := "--redis=redis://" + address
 	producer, url := s.serve(redis)
 	reaper := s.start("reaper", "run", redis)

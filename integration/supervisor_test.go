@@ -3,7 +3,6 @@ package integration
 import (
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
@@ -15,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 // supervisedPorts are how far each process's metrics port is from METRICS_PORT.
@@ -47,15 +46,7 @@ func (s *site) deployFile(name string) string {
 
 func (s *site) supervise() *supervisor {
 	s.Helper()
-	v := &supervisor{intake: s.freeAddress()}
-	taken := func(offset int) bool {
-		port, err := redisserver.FreePort(s.Context(), v.metricsPort+offset)
-		return err != nil || port != v.metricsPort+offset
-	}
-	s.waitFor("free ports", func() bool {
-		v.metricsPort = 10_000 + rand.IntN(9000)
-		return !slices.ContainsFunc(slices.Collect(maps.Values(supervisedPorts)), taken)
-	})
+	v := &supervisor{intake: redistopo.ReserveAddress(s), metricsPort: redistopo.ReservePort(s, slices.Collect(maps.Values(supervisedPorts))...)}
 	for _, name := range []string{"supervisord.conf", "duestream.yml"} {
 		s.write(name, s.deployFile(name))
 	}

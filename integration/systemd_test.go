@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 var systemdServices = []string{"duestream-producer.service", "duestream-reaper.service", "duestream-consumer@7401.service"}
@@ -61,12 +63,12 @@ func TestSystemdCommandsRunAPipeline(t *testing.T) {
 	s := newSite(t)
 	l := s.newLedger("orders")
 	s.write("duestream.yml", s.deployFile("duestream.yml"))
-	intake := s.freeAddress()
+	intake := redistopo.ReserveAddress(s)
 	s.env = append(s.env, "ORDERS_URL="+l.url)
 
 	var daemons []*daemon
 	for _, unit := range []string{"duestream-producer.service", "duestream-reaper.service", "duestream-consumer@.service"} {
-		text, metrics := s.deployFile("systemd/"+unit), s.freeAddress()
+		text, metrics := s.deployFile("systemd/"+unit), redistopo.ReserveAddress(s)
 		variables := map[string]string{}
 		for _, match := range regexp.MustCompile(`(?m)^Environment=(\w+)=(.*)`).FindAllStringSubmatch(text, -1) {
 			variables[match[1]] = strings.ReplaceAll(match[2], "127.0.0.1:7380", intake)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 // buildCollector builds as the tests were built, in order to reuse the packages that they compiled.
@@ -28,7 +30,7 @@ type collector struct {
 func (s *site) startCollector() *collector {
 	s.Helper()
 	s.ok(buildCollector())
-	grpc, http := s.freeAddress(), s.freeAddress()
+	grpc, http := redistopo.ReserveAddress(s), redistopo.ReserveAddress(s)
 	c := &collector{s.start("collector", "-grpc", grpc, "-http", http), "http://" + grpc, "http://" + http}
 	c.await(&c.stderr, "receiving")
 	return c

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -95,7 +96,7 @@ func TestAMistakeInTheSetUpEndsEveryProgramAndIsNamed(t *testing.T) {
 	const password = "hunter2"
 	good, other := redistopo.NewCertificates(t), redistopo.NewCertificates(t)
 	secure := redistopo.Single(t, redistopo.Options{TLS: good, Password: password})
-	clustered := redistopo.Single(t, redistopo.Options{Password: password, Args: []string{"--cluster-enabled", "yes", "--cluster-port", redistopo.Port(t)}})
+	clustered := redistopo.Single(t, redistopo.Options{Password: password, Args: []string{"--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(redistopo.ReservePort(t))}})
 	watched := redistopo.NewSentinel(t, redistopo.Options{Password: password})
 	plain, sentinel := watched.Nodes[0], watched.Sentinels[0]
 	at := func(scheme string, node *redistopo.Node, rest string) string {

@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,7 +17,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/service/child"
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/integration/redistopo"
 )
 
 const (
@@ -34,7 +33,7 @@ var dovecotConfig string
 type Dovecot struct {
 	// Addr takes plain connections and STARTTLS.
 	Addr, TLSAddr string
-	// CAFile is its certificate.
+	// CAFile is the authority of its certificate.
 	CAFile string
 	// TokenURL is where OAuth serves.
 	TokenURL string
@@ -60,24 +59,23 @@ func StartDovecot(tb testing.TB) *Dovecot {
 	}
 	tb.Cleanup(func() { _ = os.RemoveAll(dir) }) // A process that is still ending may leave a file.
 
-	d := &Dovecot{dir: dir, CAFile: filepath.Join(dir, "ca.pem")}
+	certificates := redistopo.NewCertificates(tb)
+	d := &Dovecot{Addr: redistopo.ReserveAddress(tb), TLSAddr: redistopo.ReserveAddress(tb), CAFile: certificates.CA, dir: dir}
 	tokens := httptest.NewServer(http.HandlerFunc(d.serveTokens))
 	tb.Cleanup(tokens.Close)
 	d.TokenURL = tokens.URL + TokenPath
+	if err := d.writeFiles(tokens.URL, certificates); err != nil {
+		tb.Fatal(err)
+	}
 
 	ctx, cancel := context.WithTimeout(tb.Context(), startTimeout)
 	defer cancel()
-	for tries := 1; ; tries++ {
-		process, err := d.start(ctx, binary, tokens.URL)
-		if err == nil {
-			tb.Cleanup(func() { _ = process.Stop(5 * time.Second) }) // It reports having been stopped.
-			return d
-		}
-		// Another process can take a port between the look and the start.
-		if tries == 5 || !strings.Contains(err.Error(), "Address already in use") {
-			tb.Fatalf("Dovecot did not start, and its settings here are for version 2.3: %v", err)
-		}
+	process, err := d.start(ctx, binary)
+	if err != nil {
+		tb.Fatalf("Dovecot did not start, and its settings here are for version 2.3: %v", err)
 	}
+	tb.Cleanup(func() { _ = process.Stop(5 * time.Second) }) // It reports having been stopped.
+	return d
 }
 
 // serveTokens also tells Dovecot whether a token is valid. A fixed username_format makes it good for every mailbox.
@@ -92,10 +90,7 @@ func (d *Dovecot) serveTokens(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (d *Dovecot) start(ctx context.Context, binary, tokenServer string) (*child.Process, error) {
-	if err := d.writeFiles(ctx, tokenServer); err != nil {
-		return nil, err
-	}
+func (d *Dovecot) start(ctx context.Context, binary string) (*child.Process, error) {
 	log, err := os.Create(filepath.Join(d.dir, "log"))
 	if err != nil {
 		return nil, err
@@ -128,24 +123,18 @@ func (d *Dovecot) Log() string {
 	return string(log)
 }
 
-func (d *Dovecot) writeFiles(ctx context.Context, tokenServer string) error {
+func (d *Dovecot) writeFiles(tokenServer string, certificates *redistopo.Certificates) error {
 	owner, group, err := mailOwner()
 	if err != nil {
 		return err
 	}
-	port, portErr := redisserver.FreePort(ctx, 0)
-	tlsPort, tlsPortErr := redisserver.FreePort(ctx, 0)
-	certificate, key, err := newCertificate()
-	if err := errors.Join(portErr, tlsPortErr, err); err != nil {
-		return err
-	}
-	d.Addr, d.TLSAddr = fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", tlsPort)
+	_, port, _ := strings.Cut(d.Addr, ":")
+	_, tlsPort, _ := strings.Cut(d.TLSAddr, ":")
 	for name, content := range map[string]string{
 		"dovecot.conf": strings.NewReplacer("@DIR@", d.dir, "@USER@", owner.Username, "@GROUP@", group.Name, "@PASSWORD@", UserPassword,
-			"@PORT@", strconv.Itoa(port), "@TLS_PORT@", strconv.Itoa(tlsPort)).Replace(dovecotConfig),
+			"@PORT@", port, "@TLS_PORT@", tlsPort, "@CERT@", certificates.ServerCert, "@KEY@", certificates.ServerKey).Replace(dovecotConfig),
 		"oauth2.conf": "introspection_mode = auth\nintrospection_url = " + tokenServer + "/introspect\nusername_format = application\nactive_attribute = active\nactive_value = true\n",
 		"masters":     MasterUser + ":{PLAIN}" + MasterPassword + "\n",
-		"ca.pem":      string(certificate), "key.pem": string(key),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(d.dir, name), []byte(content), 0o644)) //nolint:gosec // Dovecot reads them as another user.
 	}

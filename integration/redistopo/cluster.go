@@ -29,7 +29,7 @@ func NewCluster(tb testing.TB, options Options) *Cluster {
 	tb.Helper()
 	c := &Cluster{tb: tb, options: options, ids: map[*Node]string{}}
 	for i := range clusterMasters * (1 + options.Replicas) {
-		node, bus := newNode(tb, options), reservePort(tb)
+		node, bus := newNode(tb, options), ReservePort(tb)
 		node.startWith(func() []string {
 			return []string{
 				"--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus), "--cluster-node-timeout", options.failAfterMillis(),
@@ -70,7 +70,7 @@ func (c *Cluster) layout() (agreed []slotRange) {
 	await(c.tb, "the nodes to agree on the slots", func() error {
 		agreed = nil
 		for _, node := range c.Nodes {
-			if !node.Up() {
+			if !node.up() {
 				continue
 			}
 			slots, err := node.Client.ClusterSlots(c.tb.Context()).Result() //nolint:staticcheck // CLUSTER SHARDS leaves out the slots of a failed master.
@@ -113,10 +113,10 @@ func (c *Cluster) ReplicasOf(master *Node) []*Node {
 	})
 }
 
-// SlotOf returns the slot of a key, such as "due:{orders:0}:stream".
-func (c *Cluster) SlotOf(key string) int {
+// slotOf returns the slot of a key, such as "due:{orders:0}:stream".
+func (c *Cluster) slotOf(key string) int {
 	c.tb.Helper()
-	slot, err := c.Nodes[slices.IndexFunc(c.Nodes, (*Node).Up)].Do("CLUSTER", "KEYSLOT", key).Int()
+	slot, err := c.Nodes[slices.IndexFunc(c.Nodes, (*Node).up)].Do("CLUSTER", "KEYSLOT", key).Int()
 	must(c.tb, err)
 	return slot
 }
@@ -124,7 +124,7 @@ func (c *Cluster) SlotOf(key string) int {
 // NodeOf returns the master that owns a key now, whether up or not.
 func (c *Cluster) NodeOf(key string) *Node {
 	c.tb.Helper()
-	slot, layout := c.SlotOf(key), c.layout()
+	slot, layout := c.slotOf(key), c.layout()
 	return layout[slices.IndexFunc(layout, func(r slotRange) bool { return r.first <= slot && slot <= r.last })].master
 }
 
@@ -133,7 +133,7 @@ func (c *Cluster) WaitMissed() {
 	c.tb.Helper()
 	await(c.tb, "a master to be missed", func() error {
 		for _, node := range c.Nodes {
-			if node.Up() && node.reports([]any{"CLUSTER", "INFO"}, "cluster_slots_fail:0") == nil {
+			if node.up() && node.reports([]any{"CLUSTER", "INFO"}, "cluster_slots_fail:0") == nil {
 				return errors.New(node.Addr + " misses none")
 			}
 		}
@@ -192,7 +192,7 @@ func (c *Cluster) Failover(master *Node) *Node {
 // If between is not nil, it is called after each key, while the slot is split.
 func (c *Cluster) MigrateSlot(key string, to *Node, between func()) {
 	c.tb.Helper()
-	slot, from, masters := c.SlotOf(key), c.NodeOf(key), c.Masters()
+	slot, from, masters := c.slotOf(key), c.NodeOf(key), c.Masters()
 	to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", c.ids[from])
 	from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", c.ids[to])
 	for {

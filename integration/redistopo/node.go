@@ -42,7 +42,7 @@ func Single(tb testing.TB, options Options) *Node {
 
 func newNode(tb testing.TB, options Options) *Node {
 	tb.Helper()
-	n := &Node{tb: tb, options: options, port: reservePort(tb), dir: tb.TempDir()}
+	n := &Node{tb: tb, options: options, port: ReservePort(tb), dir: tb.TempDir()}
 	n.Addr = "127.0.0.1:" + strconv.Itoa(n.port)
 	client := &redis.Options{Addr: n.Addr, Password: options.Password, MaxRetries: -1, DialerRetries: 1, ReadTimeout: 20 * time.Second}
 	if options.TLS != nil {
@@ -84,8 +84,8 @@ func (n *Node) securityArgs() (args []string) {
 // URL names this node alone, as --redis takes it.
 func (n *Node) URL() string { return n.options.url("", n).String() }
 
-// Up says that the node is neither killed nor frozen.
-func (n *Node) Up() bool { return n.server != nil && !n.frozen }
+// up says that the node is neither killed nor frozen.
+func (n *Node) up() bool { return n.server != nil && !n.frozen }
 
 // Kill ends the server with SIGKILL, if it runs.
 func (n *Node) Kill() {
@@ -150,7 +150,7 @@ func (n *Node) Do(args ...any) *redis.Cmd {
 
 // reports checks that the reply to a command, such as INFO, has each of some lines.
 func (n *Node) reports(command []any, lines ...string) error {
-	if !n.Up() {
+	if !n.up() {
 		return fmt.Errorf("%s is killed or frozen", n.Addr)
 	}
 	text, err := n.Client.Do(n.tb.Context(), command...).Text()

@@ -4,9 +4,6 @@ package redistopo
 
 import (
 	"cmp"
-	"context"
-	"math/rand/v2"
-	"net"
 	"net/url"
 	"os"
 	"strconv"
@@ -84,27 +81,4 @@ func binary(tb testing.TB) string {
 		tb.Fatal("no Redis for the test: put redis-server or valkey-server on PATH, or name one in DUESTREAM_TEST_REDIS_SERVER")
 	}
 	return path
-}
-
-// reservePort returns a port that stays the test's while its server is down. It is below those that
-// the system hands out, and holding its UDP twin keeps other users of this package off it.
-func reservePort(tb testing.TB) (port int) {
-	tb.Helper()
-	await(tb, "a free port", func() error {
-		port = 10_000 + rand.IntN(10_000)
-		address, config := "127.0.0.1:"+strconv.Itoa(port), new(net.ListenConfig)
-		twin, err := config.ListenPacket(context.Background(), "udp", address)
-		if err != nil {
-			return err
-		}
-		tb.Cleanup(func() { twin.Close() })
-		return tryToBind(port)
-	})
-	return port
-}
-
-// Port returns a port for a server's arguments, which no other test will take.
-func Port(tb testing.TB) string {
-	tb.Helper()
-	return strconv.Itoa(reservePort(tb))
 }

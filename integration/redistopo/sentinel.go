@@ -91,7 +91,7 @@ func (s *Sentinel) announced() (master *Node) {
 		return s.Nodes[0]
 	}
 	for _, sentinel := range s.Sentinels {
-		if !sentinel.Up() {
+		if !sentinel.up() {
 			continue
 		}
 		addr, _ := sentinel.Client.Do(s.tb.Context(), "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MasterName).StringSlice() // No answer names no node.
