@@ -76,9 +76,9 @@ func TestPrintAcksNothingThatItCouldNotWrite(t *testing.T) {
 func TestATimeoutEndsTheCommandsWholeProcessGroup(t *testing.T) {
 	s := newSite(t)
 	s.run("producer", "send", "--queue", "q", "--max-attempts", "1", "x")
-	s.start("consumer", "run", "--queue", "q", "--timeout", "1s", "--exec", `trap '' TERM; sleep 600 & echo $! > pid; echo stuck >&2; wait`)
+	s.start("consumer", "run", "--queue", "q", "--timeout", "3s", "--exec", `trap '' TERM; sleep 600 & echo $! > pid; echo stuck >&2; wait`)
 	s.drained("q")
-	s.contains(s.list("q", "dead")[0].LastError, "timed out after 1s")
+	s.contains(s.list("q", "dead")[0].LastError, "timed out after 3s")
 	s.contains(s.list("q", "dead")[0].LastError, "stuck")
 	pid := strings.TrimSpace(s.read("pid"))
 	equal(s, pid != "", true)

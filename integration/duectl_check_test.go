@@ -31,6 +31,14 @@ func (s ctlSite) audit(code int, args ...string) (findings []string) {
 	return findings
 }
 
+// awaitCrew returns once a check would miss neither a reaper nor a consumer.
+func (s ctlSite) awaitCrew(queues ...string) {
+	s.Helper()
+	for _, queue := range queues {
+		s.waitFor("a reaper and a consumer of "+queue, func() bool { stats := s.snapshot(queue); return stats.ReaperAlive && stats.Consumers > 0 })
+	}
+}
+
 func TestCheckFindsFaultsInTheSetUp(t *testing.T) {
 	s := newCtlSite(t)
 	s.put(mq.Message{Queue: "q"}, mq.Message{Queue: "future"})
@@ -49,6 +57,7 @@ func TestCheckFindsAndRepairsDamage(t *testing.T) {
 	s.do("xgroup", "setid", "due:{b:0}:stream", "due", "$")
 	s.do("zadd", "due:{c:0}:dead", 1, "0-1-0-gone")
 	mqtest.Consume(t, s.client, func(context.Context, *mq.Delivery) error { return nil }, "a", "b", "c")
+	s.awaitCrew("a", "b", "c")
 
 	equal(s.site, s.audit(1), []string{"no_persistence  warning", "orphaned c repairable", "stranded b repairable", "trimmed a repairable"})
 	text, log := s.exits(1, "check", "--queue", "b")
@@ -82,6 +91,7 @@ func TestCheckIsQuietOnABusyQueue(t *testing.T) {
 		}
 		return nil
 	})
+	s.awaitCrew("q")
 	for range 3 {
 		before := s.snapshot("q").Totals.Handled
 		equal(s.site, s.run("duectl", "check"), "Nothing is wrong.\n")

@@ -257,7 +257,7 @@ func TestWatchAndFollowRideOutAnOutage(t *testing.T) {
 
 func TestDuectlShowsWhatIsLeftOfACluster(t *testing.T) {
 	s := newCtlSite(t)
-	cluster := redistopo.NewCluster(t, redistopo.Options{Args: []string{"--cluster-require-full-coverage", "no"}})
+	cluster := redistopo.NewCluster(t, redistopo.Options{FailAfter: redistopo.Tolerant})
 	s.env = append(s.env, "DUESTREAM_REDIS="+cluster.URL())
 	s.run("duectl", "set", "--queue", "q", "--shards", "12")
 	equal(s.site, strings.Count(s.run("duectl", "streams", "--json"), "\n"), 12)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/duestream/duestream/integration/redistopo"
 )
@@ -44,6 +45,7 @@ func TestDaemonsWaitForRedisAndResumeWithBoundedLogs(t *testing.T) {
 	s := newSite(t)
 	address := redistopo.ReserveAddress(s)
 	redis := "--redis=redis://" + address
+	start := time.Now()
 	producer, url := s.serve(redis)
 	reaper := s.start("reaper", "run", redis)
 	consumer := s.start("consumer", "run", redis, "--queue", "q", "--print")
@@ -63,7 +65,8 @@ func TestDaemonsWaitForRedisAndResumeWithBoundedLogs(t *testing.T) {
 	}
 	for _, d := range []*daemon{producer, reaper, consumer} {
 		d.end(syscall.SIGTERM)
-		if lines := strings.Count(d.stderr.String(), "\n"); lines > 8 {
+		// An outage is logged again every 30 seconds.
+		if lines := strings.Count(d.stderr.String(), "\n"); lines > 8+int(time.Since(start)/(30*time.Second)) {
 			t.Errorf("a daemon logged %d lines", lines)
 		}
 	}

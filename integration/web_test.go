@@ -199,7 +199,7 @@ func TestWebSaysWhatIsStuck(t *testing.T) {
 
 func TestWebShowsWhatIsLeftOfACluster(t *testing.T) {
 	w := newWebSite(t)
-	cluster := redistopo.NewCluster(t, redistopo.Options{})
+	cluster := redistopo.NewCluster(t, redistopo.Options{FailAfter: redistopo.Tolerant})
 	w.env = append(w.env, "DUESTREAM_REDIS="+cluster.URL())
 	// The node that goes has the list of queues too.
 	doomed := cluster.NodeOf("due:queues")
