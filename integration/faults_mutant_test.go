@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -36,12 +35,8 @@ func faultMutant(t *testing.T, program string, edits ...faultEdit) string {
 	s.ok(err)
 	s.write("overlay.json", string(overlay))
 
-	args := []string{"build", "-overlay", filepath.Join(s.dir, "overlay.json"), "-o", s.dir}
-	// With the flags of the other binaries, nearly every package is already compiled.
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.CommandContext(t.Context(), "go", append(args, "../"+program)...).CombinedOutput(); err != nil {
+	args := goLikeTests("build", "../"+program, "-overlay", filepath.Join(s.dir, "overlay.json"), "-o", s.dir)
+	if output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
 	for _, other := range []string{"producer", "consumer", "reaper", "duectl"} {

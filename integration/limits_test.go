@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"os/exec"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,7 +92,7 @@ func newCapped(t *testing.T) *capped {
 // shadow of it. Only Linux enforces that.
 func (c *capped) limited(program string, args ...string) *exec.Cmd {
 	kibibytes := 512 << 10
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if underRace() {
 		kibibytes *= 3
 	}
 	script := fmt.Sprintf(`ulimit -d %d; exec "$@"`, kibibytes)

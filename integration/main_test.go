@@ -50,12 +50,22 @@ func buildAndRun(m *testing.M) (err error) {
 	return nil
 }
 
+func underRace() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // buildFlags build as this test was built, which also shares its cache.
 func buildFlags() []string {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if underRace() {
 		return []string{"-race"}
 	}
 	return nil
+}
+
+// goLikeTests is a go command with -race if the tests have it, and so with their build cache.
+func goLikeTests(verb, folder string, args ...string) []string {
+	return slices.Concat([]string{verb, "-C", folder}, buildFlags(), args)
 }
 
 // raceOptions make a data race end a binary at once, and save the second that it would wait to exit.

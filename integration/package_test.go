@@ -56,11 +56,6 @@ func (s *site) cloneWorkingTree() string {
 	return filepath.Join(s.dir, "checkout")
 }
 
-// goLikeTests is a go command with -race if the tests have it, and so with their build cache.
-func goLikeTests(verb, folder string, args ...string) []string {
-	return slices.Concat([]string{verb, "-C", folder}, buildFlags(), args)
-}
-
 func packagerArgs(checkout string, options ...string) []string {
 	return append(goLikeTests("run", checkout, "-tags", "packager", "./deploy/package"), options...)
 }

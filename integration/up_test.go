@@ -75,9 +75,9 @@ func (s *site) pressCtrlC(up *daemon, cmd *exec.Cmd, processes map[string]string
 
 func TestUpFromACheckout(t *testing.T) {
 	s := newSite(t)
-	goTool, err := exec.LookPath("go")
-	s.ok(err)
-	cmd := s.command(goTool, "run", "./common/cmd/duectl", "up", "--redis", "redis://"+s.addr, "--namespace", "try", "--listen", "127.0.0.1:0")
+	// The builds that up starts, and the one that it suggests, then share the tests' cache too.
+	s.env = append(s.env, "GOFLAGS="+strings.Join(append(buildFlags(), os.Getenv("GOFLAGS")), " "))
+	cmd := s.command(s.deployTool("go"), "run", "./common/cmd/duectl", "up", "--redis", "redis://"+s.addr, "--namespace", "try", "--listen", "127.0.0.1:0")
 	cmd.Dir = ".."
 	up := s.startCommand(cmd)
 	// With an empty build cache, the wait for the compiler can be longer than any other.
