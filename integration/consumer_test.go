@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,38 +13,6 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
-
-type message struct {
-	ID, Queue, Key, Kind, Body, State, Reason, Outcome string
-	Attempt                                            int
-	Headers                                            map[string]string
-	DueAt                                              time.Time `json:"due_at"`
-	LastError                                          string    `json:"last_error"`
-}
-
-func (s *site) list(queue, state string) (messages []message) {
-	s.Helper()
-	for line := range strings.Lines(s.run("duectl", "ls", "--queue", queue, "--state", state, "--json")) {
-		messages = append(messages, decode[message](s, line))
-	}
-	return messages
-}
-
-func (s *site) read(name string) string {
-	text, _ := os.ReadFile(filepath.Join(s.dir, name))
-	return string(text)
-}
-
-func (s *site) write(name, text string) {
-	s.Helper()
-	s.ok(os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
-}
-
-// gone reports whether a process has ended, though nobody may have reaped it yet.
-func (s *site) gone(pid string) bool {
-	state, _ := s.command("/bin/sh", "-c", "ps -o stat= -p "+pid).Output()
-	return len(state) == 0 || strings.Contains(string(state), "Z")
-}
 
 func TestPrintWritesOneLineForEachMessage(t *testing.T) {
 	s := newSite(t)

@@ -41,7 +41,7 @@ func (s ctlSite) awaitCrew(queues ...string) {
 
 func TestCheckFindsFaultsInTheSetUp(t *testing.T) {
 	s := newCtlSite(t)
-	s.put(mq.Message{Queue: "q"}, mq.Message{Queue: "future"})
+	s.send(mq.Message{Queue: "q"}, mq.Message{Queue: "future"})
 	s.do("config", "set", "maxmemory-policy", "allkeys-lru", "save", "")
 	s.do("hset", "due:{future:0}:meta", "format", "99")
 	equal(s.site, s.audit(1, "--repair"),
@@ -52,7 +52,7 @@ func TestCheckFindsFaultsInTheSetUp(t *testing.T) {
 func TestCheckFindsAndRepairsDamage(t *testing.T) {
 	s := newCtlSite(t)
 	s.do("config", "set", "save", "3600 1")
-	s.put(mq.Message{Queue: "a"}, mq.Message{Queue: "a"}, mq.Message{Queue: "b", Key: "stranded"}, mq.Message{Queue: "c", When: mq.After(time.Hour)})
+	s.send(mq.Message{Queue: "a"}, mq.Message{Queue: "a"}, mq.Message{Queue: "b", Key: "stranded"}, mq.Message{Queue: "c", When: mq.After(time.Hour)})
 	s.do("xtrim", "due:{a:0}:stream", "maxlen", 1)
 	s.do("xgroup", "setid", "due:{b:0}:stream", "due", "$")
 	s.do("zadd", "due:{c:0}:dead", 1, "0-1-0-gone")

@@ -32,7 +32,7 @@ func (s ctlSite) sendable(queue string, states ...mq.State) map[string]mq.Info {
 func TestAnExportIsReadBackWhole(t *testing.T) {
 	s := newCtlSite(t)
 	s.hold("q")
-	s.put(mq.Message{Queue: "q", Kind: "running", Key: "r"}, mq.Message{Queue: "q", Kind: "replaced", Key: "s"},
+	s.send(mq.Message{Queue: "q", Kind: "running", Key: "r"}, mq.Message{Queue: "q", Kind: "replaced", Key: "s"},
 		mq.Message{Queue: "q", Kind: "bad", Key: "r2", Body: []byte("dead"), TTL: time.Hour, When: mq.At(time.Now().Add(-30 * time.Minute))})
 	s.waitFor("two to run and one to die", func() bool { stats := s.snapshot("q"); return stats.Running == 2 && stats.Dead == 1 })
 	s.run("duectl", "pause", "--queue", "q")
@@ -40,7 +40,7 @@ func TestAnExportIsReadBackWhole(t *testing.T) {
 	for n := range everyByte {
 		everyByte[n] = byte(n)
 	}
-	s.put(
+	s.send(
 		mq.Message{Queue: "q", Kind: "successor", Key: "s", OnConflict: mq.Replace, Body: []byte("new")},
 		mq.Message{Queue: "q", Kind: "empty"},
 		mq.Message{Queue: "q", Kind: "text", Key: "1E+5", Body: []byte(" {\"a\": 1.0}\r\n\x00\x1b\u2028\ufeff\ufffd\u202e订单 ")},

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"github.com/redis/go-redis/v9"
@@ -30,11 +31,8 @@ type ctlSite struct {
 func newCtlSite(t *testing.T) ctlSite {
 	t.Helper()
 	s := ctlSite{site: newSite(t)}
-	s.rdb = redis.NewClient(&redis.Options{Addr: s.addr})
-	t.Cleanup(func() { s.rdb.Close() })
-	var err error
-	s.client, err = mq.New(s.rdb, mq.Config{})
-	s.ok(err)
+	s.rdb = redis.NewClient(&redis.Options{Addr: s.addr, ReadTimeout: time.Minute})
+	s.client = s.topoClient(s.rdb, 0)
 	return s
 }
 
@@ -43,10 +41,11 @@ func (s ctlSite) do(args ...any) {
 	s.ok(s.rdb.Do(s.Context(), args...).Err())
 }
 
-func (s ctlSite) put(messages ...mq.Message) {
+func (s ctlSite) send(messages ...mq.Message) []mq.Receipt {
 	s.Helper()
-	_, err := s.client.SendBatch(s.Context(), messages)
+	receipts, err := s.client.SendBatch(s.Context(), messages)
 	s.ok(err)
+	return receipts
 }
 
 func (s ctlSite) snapshot(queue string) mq.QueueStats {
@@ -134,10 +133,10 @@ func TestStatsSayWhatIsStuckAndWhy(t *testing.T) {
 
 	s.ok(s.client.ConfigureQueue(t.Context(), "orders", func(c *mq.QueueConfig) { c.Capacity = 0 }))
 	s.hold("orders")
-	s.put(mq.Message{Queue: "orders", Key: "订单-1", Kind: "close"})
+	s.send(mq.Message{Queue: "orders", Key: "订单-1", Kind: "close"})
 	s.waitFor("both to be running", func() bool { return s.snapshot("orders").Running == 2 })
 	s.waitFor("a rate", func() bool {
-		s.put(mq.Message{Queue: "orders", Kind: "bad"})
+		s.send(mq.Message{Queue: "orders", Kind: "bad"})
 		got = read()
 		return got.Rates.Died > 0 && got.ReaperAlive && got.Consumers == 1
 	})
@@ -164,7 +163,7 @@ func TestListingsPageThroughEveryMatchOnce(t *testing.T) {
 			want = append(want, messages[n].Key)
 		}
 	}
-	s.put(messages...)
+	s.send(messages...)
 	for cursor, more := "", true; more; {
 		page, note := s.exits(0, "ls", "--queue", "q", "--state", "ready", "--kind", "3", "--key-prefix", "k1", "--limit", "37", "--json", "--cursor", cursor)
 		for line := range strings.Lines(page) {
@@ -180,7 +179,7 @@ func TestListingsPageThroughEveryMatchOnce(t *testing.T) {
 
 func TestBulkChangesAskOnATerminalAndShowProgress(t *testing.T) {
 	s := newCtlSite(t)
-	s.put(slices.Repeat([]mq.Message{{Queue: "q", Kind: "a"}, {Queue: "q", Kind: "b"}}, 600)...)
+	s.send(slices.Repeat([]mq.Message{{Queue: "q", Kind: "a"}, {Queue: "q", Kind: "b"}}, 600)...)
 	purge := []string{"purge", "--queue", "q", "--state", "ready", "--all"}
 	for _, answer := range []string{"\n", "yes please\n", "\x04", ""} {
 		d, keys, _ := s.onTerminal(purge...)
@@ -198,7 +197,7 @@ func TestBulkChangesAskOnATerminalAndShowProgress(t *testing.T) {
 	s.sees(d, "purged 600 ready messages of queue q")
 	s.ok(d.Wait())
 
-	s.put(slices.Repeat([]mq.Message{{Queue: "q"}}, 9900)...)
+	s.send(slices.Repeat([]mq.Message{{Queue: "q"}}, 9900)...)
 	result, log := s.exits(0, append(purge, "--yes", "--json")...)
 	equal(s.site, result, `{"queue":"q","state":"ready","purged":10500}`+"\n")
 	s.shows(log, `\Apurging: 10\d{3} so far\n\z`)
@@ -207,7 +206,7 @@ func TestBulkChangesAskOnATerminalAndShowProgress(t *testing.T) {
 func TestWatchFitsATerminalAndGivesItBack(t *testing.T) {
 	s := newCtlSite(t)
 	for n := range 20 {
-		s.put(mq.Message{Queue: fmt.Sprintf("订单%02d", n)})
+		s.send(mq.Message{Queue: fmt.Sprintf("订单%02d", n)})
 	}
 	d, _, resize := s.onTerminal("watch", "--every", "1h")
 	s.sees(d, "订单19")
@@ -228,7 +227,7 @@ func TestWatchFitsATerminalAndGivesItBack(t *testing.T) {
 
 func TestWatchAndFollowRideOutAnOutage(t *testing.T) {
 	s := newCtlSite(t)
-	s.put(mq.Message{Queue: "q", Body: []byte("first")})
+	s.send(mq.Message{Queue: "q", Body: []byte("first")})
 	address := redistopo.ReserveAddress(s)
 	stop := s.forward(address)
 	url := "--redis=redis://" + address
@@ -243,7 +242,7 @@ func TestWatchAndFollowRideOutAnOutage(t *testing.T) {
 	piped.await(&piped.stderr, "still trying")
 	follower.await(&follower.stderr, "still trying")
 	s.sees(screen, "NOT CURRENT")
-	s.put(mq.Message{Queue: "q", Body: []byte("second")}, mq.Message{Queue: "latecomer"})
+	s.send(mq.Message{Queue: "q", Body: []byte("second")}, mq.Message{Queue: "latecomer"})
 	s.forward(address)
 	piped.await(&piped.stdout, `"ready":2,`)
 	follower.await(&follower.stdout, "body=second")

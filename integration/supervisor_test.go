@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,16 +24,6 @@ type supervisor struct {
 	*daemon
 	intake      string
 	metricsPort int
-}
-
-// deployTool returns the path of a program that the test cannot do without.
-func (s *site) deployTool(name string) string {
-	s.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		s.Fatalf("%v: task test installs it", err)
-	}
-	return path
 }
 
 func (s *site) deployFile(name string) string {

@@ -32,7 +32,7 @@ func (s *site) scrapeUntil(url string, lines ...string) (page string) {
 
 func (s *site) promtool(input string, args ...string) {
 	s.Helper()
-	cmd := exec.CommandContext(s.Context(), "promtool", args...)
+	cmd := exec.CommandContext(s.Context(), s.deployTool("promtool"), args...)
 	cmd.Stdin = strings.NewReader(input)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		s.Fatalf("promtool %q: %v\n%s", args, err, output)

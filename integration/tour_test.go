@@ -4,30 +4,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"slices"
 	"strings"
 	"syscall"
-	"testing"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/integration/redistopo"
 )
-
-// topoSite is a site on servers that the test has started itself.
-func topoSite(t *testing.T, url string, certificates *redistopo.Certificates) *site {
-	t.Helper()
-	s := &site{T: t, dir: t.TempDir()}
-	s.env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "DUESTREAM_") }),
-		cliapp.RedisVariable+"="+url, raceOptions)
-	if c := certificates; c != nil {
-		s.env = append(s.env, cliapp.RedisCAVariable+"="+c.CA, cliapp.RedisCertVariable+"="+c.ClientCert, cliapp.RedisKeyVariable+"="+c.ClientKey)
-	}
-	return s
-}
 
 // topoClient is the library on a go-redis client, which ends with the test.
 func (s *site) topoClient(rdb redis.UniversalClient, waitReplicas int) *mq.Client {

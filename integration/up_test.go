@@ -168,7 +168,7 @@ func (s *site) watchDemo(up *daemon) {
 }
 
 func TestUpDemoLeavesRealQueuesAlone(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	for _, queue := range []string{"default", "orders"} {
 		w.run("producer", "send", "--queue", queue, "real")
 	}

@@ -32,7 +32,7 @@ func (b *webBrowser) search(key string) {
 }
 
 func TestWebFindsAndMends(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	headers := map[string]string{"name" + webMarkup: "value" + webMarkup}
 	w.bury(webMarkup, mq.Message{Queue: "订单", Key: webMarkup, Kind: webMarkup, Body: []byte(webMarkup), Headers: headers})
 	w.bury("card declined", mq.Message{Queue: "订单", Key: "a"}, mq.Message{Queue: "订单", Key: "b"}, mq.Message{Queue: "订单", Key: "c"})
@@ -112,7 +112,7 @@ func TestWebFindsAndMends(t *testing.T) {
 
 func TestWebStaysLiveAndLeavesTheUserAlone(t *testing.T) {
 	const token = "open sesame"
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	later := func(n int) mq.Message {
 		return mq.Message{Queue: "q", Key: fmt.Sprint("key-", n), When: mq.After(time.Duration(n) * time.Hour)}
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"html"
-	"log/slog"
 	"net/http"
 	"regexp"
 	"strings"
@@ -22,53 +21,28 @@ import (
 	"github.com/duestream/duestream/integration/redistopo"
 )
 
-// A webSite has a client, to set the scenes that the dashboard is to show.
-type webSite struct {
-	*site
-	rdb    *redis.Client
-	client *mq.Client
-}
-
-func newWebSite(t *testing.T) *webSite {
-	t.Helper()
-	w := &webSite{site: newSite(t)}
-	w.rdb = redis.NewClient(&redis.Options{Addr: w.addr, ReadTimeout: time.Minute})
-	t.Cleanup(func() { w.rdb.Close() })
-	var err error
-	w.client, err = mq.New(w.rdb, mq.Config{Logger: slog.New(slog.DiscardHandler)})
-	w.ok(err)
-	return w
-}
-
-func (w *webSite) web(args ...string) (*daemon, string) {
-	w.Helper()
-	server := w.start("duectl", append([]string{"web", "--listen", "127.0.0.1:0"}, args...)...)
+func (s ctlSite) web(args ...string) (*daemon, string) {
+	s.Helper()
+	server := s.start("duectl", append([]string{"web", "--listen", "127.0.0.1:0"}, args...)...)
 	return server, server.await(&server.stderr, `listening url=(\S+)`)
 }
 
-func (w *webSite) send(messages ...mq.Message) []mq.Receipt {
-	w.Helper()
-	receipts, err := w.client.SendBatch(w.Context(), messages)
-	w.ok(err)
-	return receipts
-}
-
-func (w *webSite) get(queue, key string) mq.Info {
-	w.Helper()
-	info, err := w.client.Get(w.Context(), mq.Ref{Queue: queue, Key: key})
-	w.ok(err)
+func (s ctlSite) get(queue, key string) mq.Info {
+	s.Helper()
+	info, err := s.client.Get(s.Context(), mq.Ref{Queue: queue, Key: key})
+	s.ok(err)
 	return info
 }
 
 // bury makes dead letters of messages for one queue, which must have no other that is live.
-func (w *webSite) bury(why string, messages ...mq.Message) []mq.Receipt {
-	w.Helper()
-	receipts, queue := w.send(messages...), messages[0].Queue
+func (s ctlSite) bury(why string, messages ...mq.Message) []mq.Receipt {
+	s.Helper()
+	receipts, queue := s.send(messages...), messages[0].Queue
 	reject := func(context.Context, *mq.Delivery) error { return mq.Permanent(errors.New(why)) }
-	consumer, err := mq.NewConsumer(w.client, reject, mq.ConsumerConfig{Queues: []string{queue}})
-	w.ok(err)
-	defer mqtest.Run(w.T, consumer.Run)()
-	mqtest.WaitUntilDrained(w.T, w.client, queue)
+	consumer, err := mq.NewConsumer(s.client, reject, mq.ConsumerConfig{Queues: []string{queue}})
+	s.ok(err)
+	defer mqtest.Run(s.T, consumer.Run)()
+	mqtest.WaitUntilDrained(s.T, s.client, queue)
 	return receipts
 }
 
@@ -94,12 +68,12 @@ func webAwait(s *site, url, pattern string) (page string) {
 }
 
 // everyMatch collects a pattern's group from a page and all that follow it.
-func (w *webSite) everyMatch(base, path, pattern string) (found map[string]int, pages int) {
-	w.Helper()
+func (s ctlSite) everyMatch(base, path, pattern string) (found map[string]int, pages int) {
+	s.Helper()
 	found = map[string]int{}
 	for next := []string{"", path}; next != nil; pages++ {
-		got := w.request(http.MethodGet, base+html.UnescapeString(next[1]), "")
-		equal(w.site, got.status, http.StatusOK)
+		got := s.request(http.MethodGet, base+html.UnescapeString(next[1]), "")
+		equal(s.site, got.status, http.StatusOK)
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(got.body, -1) {
 			found[match[1]]++
 		}
@@ -109,7 +83,7 @@ func (w *webSite) everyMatch(base, path, pattern string) (found map[string]int, 
 }
 
 func TestWebGuards(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	id := w.send(mq.Message{Queue: "q", Key: "k", When: mq.After(time.Hour)})[0].ID
 	exposed := w.start("duectl", "web", "--listen", "0.0.0.0:0")
 	exposed.await(&exposed.stderr, "needs a token")
@@ -169,7 +143,7 @@ func TestWebGuards(t *testing.T) {
 }
 
 func TestWebSaysWhatIsStuck(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	_, url := w.web()
 	webAwait(w.site, url, "There are no queues")
 	w.send(mq.Message{Queue: "q"})
@@ -198,7 +172,7 @@ func TestWebSaysWhatIsStuck(t *testing.T) {
 }
 
 func TestWebShowsWhatIsLeftOfACluster(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	cluster := redistopo.NewCluster(t, redistopo.Options{FailAfter: redistopo.Tolerant})
 	w.env = append(w.env, "DUESTREAM_REDIS="+cluster.URL())
 	// The node that goes has the list of queues too.
@@ -218,7 +192,7 @@ func TestWebShowsWhatIsLeftOfACluster(t *testing.T) {
 }
 
 func TestWebWithMuchToShow(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	const queues, letters = 1000, 330
 	var spread, dead []mq.Message
 	for n := range queues {
@@ -262,7 +236,7 @@ func TestWebWithMuchToShow(t *testing.T) {
 }
 
 func TestWebTabsShareTheirReads(t *testing.T) {
-	w := newWebSite(t)
+	w := newCtlSite(t)
 	w.bury("no", mq.Message{Queue: "q"})
 	w.send(mq.Message{Queue: "q", When: mq.After(time.Minute)})
 	_, url := w.web()
