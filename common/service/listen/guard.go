@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-
-	"github.com/duestream/duestream/common/service/render"
 )
 
 // Guard admits the requests that carry the token. With no token it admits this machine's programs,
@@ -39,38 +37,4 @@ func HasBearer(r *http.Request, token string) bool {
 func SameToken(given, token string) bool {
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(token))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
-}
-
-// Problem is an error as RFC 9457 has it.
-type Problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-// NewProblem gives a problem the title of its status.
-func NewProblem(status int, detail string) Problem {
-	return Problem{Title: http.StatusText(status), Status: status, Detail: detail}
-}
-
-// WriteProblem answers with an error.
-func WriteProblem(w http.ResponseWriter, status int, detail string) {
-	WriteExtendedProblem(w, status, NewProblem(status, detail))
-}
-
-// WriteExtendedProblem answers with a struct that embeds a Problem.
-func WriteExtendedProblem(w http.ResponseWriter, status int, problem any) {
-	write(w, status, "application/problem+json", problem)
-}
-
-// WriteJSON answers with a result.
-func WriteJSON(w http.ResponseWriter, status int, result any) {
-	write(w, status, "application/json", result)
-}
-
-func write(w http.ResponseWriter, status int, contentType string, value any) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = render.WriteJSON(w, value) // It fails only if the caller has gone.
 }

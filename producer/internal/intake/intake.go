@@ -114,25 +114,15 @@ func (s *server) statusOf(err error) int {
 	if fault, ok := errors.AsType[requestError](err); ok {
 		return fault.status
 	}
-	switch {
-	case errors.Is(err, mq.ErrTooLarge):
+	if errors.Is(err, mq.ErrTooLarge) {
 		return http.StatusRequestEntityTooLarge
-	case errors.Is(err, mq.ErrInvalid):
-		return http.StatusBadRequest
-	case errors.Is(err, mq.ErrNotFound):
-		return http.StatusNotFound
-	case errors.Is(err, mq.ErrWrongState):
-		return http.StatusConflict
-	case errors.Is(err, mq.ErrFull):
-		return http.StatusTooManyRequests
-	case errors.Is(err, context.Canceled):
-		return http.StatusServiceUnavailable // Nobody is left to read it.
 	}
-	if now, last := time.Now().Unix(), s.loggedAt.Load(); now-last >= logInterval && s.loggedAt.CompareAndSwap(last, now) {
-		s.log.Warn("requests are failing", "error", err)
+	status := listen.StatusOf(err)
+	// A caller that has gone is no failure of ours.
+	if status >= http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
+		if now, last := time.Now().Unix(), s.loggedAt.Load(); now-last >= logInterval && s.loggedAt.CompareAndSwap(last, now) {
+			s.log.Warn("requests are failing", "error", err)
+		}
 	}
-	if errors.Is(err, mq.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) {
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusInternalServerError
+	return status
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/listen"
 )
 
 // A page is a template and what goes into it.
@@ -65,20 +66,10 @@ type refusal struct {
 func (r refusal) Error() string { return r.text }
 
 func statusOf(err error) int {
-	refused, chosen := errors.AsType[refusal](err)
-	switch {
-	case chosen:
+	if refused, ok := errors.AsType[refusal](err); ok {
 		return refused.status
-	case errors.Is(err, mq.ErrInvalid):
-		return http.StatusBadRequest
-	case errors.Is(err, mq.ErrNotFound):
-		return http.StatusNotFound
-	case errors.Is(err, mq.ErrWrongState):
-		return http.StatusConflict
-	case errors.Is(err, mq.ErrUnavailable), errors.Is(err, context.DeadlineExceeded):
-		return http.StatusServiceUnavailable
 	}
-	return http.StatusInternalServerError
+	return listen.StatusOf(err)
 }
 
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
