@@ -31,15 +31,26 @@ func checkCommand() *cliapp.Command {
 			found, err := mq.NewInspector(env.Client).Check(ctx, config)
 			list := make(findings, len(found))
 			for i := range found {
-				list[i] = render.NewFinding(&found[i])
+				list[i] = finding(found[i])
 			}
-			slices.SortStableFunc(list, func(a, b render.Finding) int { return cmp.Compare(gravityOf(&a), gravityOf(&b)) })
+			slices.SortStableFunc(list, func(a, b finding) int { return cmp.Compare(a.gravity(), b.gravity()) })
 			if err := printPartial(env, list, err); err != nil {
 				return err
 			}
 			return list.verdict()
 		},
 	}
+}
+
+type finding struct {
+	Code       string `json:"code"`
+	Queue      string `json:"queue"`
+	Fault      bool   `json:"fault"`
+	Problem    string `json:"problem"`
+	Remedy     string `json:"remedy"`
+	Count      int64  `json:"count"`
+	Repairable bool   `json:"repairable"`
+	Repaired   bool   `json:"repaired"`
 }
 
 type gravity int
@@ -52,7 +63,7 @@ const (
 
 func (g gravity) String() string { return [...]string{"FAULT", "warning", "repaired"}[g] }
 
-func gravityOf(f *render.Finding) gravity {
+func (f *finding) gravity() gravity {
 	switch {
 	case f.Repaired:
 		return repaired
@@ -62,7 +73,7 @@ func gravityOf(f *render.Finding) gravity {
 	return warning
 }
 
-type findings []render.Finding
+type findings []finding
 
 func (list findings) Text() string {
 	if len(list) == 0 {
@@ -70,7 +81,7 @@ func (list findings) Text() string {
 	}
 	paragraphs := make([]string, len(list))
 	for i, f := range list {
-		heading := fmt.Sprintf("%s: %s", gravityOf(&f), f.Code)
+		heading := fmt.Sprintf("%s: %s", f.gravity(), f.Code)
 		if f.Queue != "" {
 			heading += ", in queue " + f.Queue
 		}
@@ -89,7 +100,7 @@ func (list findings) Text() string {
 func (list findings) verdict() error {
 	faults, repairable := 0, 0
 	for i := range list {
-		if gravityOf(&list[i]) == fault {
+		if list[i].gravity() == fault {
 			if faults++; list[i].Repairable {
 				repairable++
 			}

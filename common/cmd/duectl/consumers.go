@@ -32,7 +32,12 @@ func consumersCommand() *cliapp.Command {
 }
 
 type consumerView struct {
-	render.Consumer
+	Queue   string     `json:"queue"`
+	Name    string     `json:"name"`
+	Alive   bool       `json:"alive"`
+	Idle    render.Age `json:"idle_seconds"`
+	Running int64      `json:"running"`
+	Longest render.Age `json:"longest_seconds"`
 	// Holds starts with the message that it has held longest.
 	Holds []heldMessage `json:"holds"`
 }
@@ -60,7 +65,10 @@ func readConsumers(ctx context.Context, inspector *mq.Inspector, queues []string
 		}
 		holds := append([]heldMessage{}, held[consumer.Name]...)
 		slices.SortStableFunc(holds, func(a, b heldMessage) int { return cmp.Compare(b.For, a.For) })
-		table[i] = consumerView{render.NewConsumer(&consumer, now), holds}
+		table[i] = consumerView{
+			Queue: consumer.Queue, Name: consumer.Name, Alive: consumer.Alive, Idle: render.Age(consumer.Idle),
+			Running: consumer.Running, Longest: render.Since(consumer.StartedAt, now), Holds: holds,
+		}
 	}
 	return table, failure
 }

@@ -3,10 +3,6 @@ package main
 import (
 	"context"
 	"math"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -33,8 +29,54 @@ func statsCommand() *cliapp.Command {
 }
 
 type queueStats struct {
-	render.Stats
-	Settings settings.View `json:"settings"`
+	Queue       string        `json:"queue"`
+	Scheduled   int64         `json:"scheduled"`
+	Ready       int64         `json:"ready"`
+	Running     int64         `json:"running"`
+	Dead        int64         `json:"dead"`
+	Paused      bool          `json:"paused"`
+	Outbox      int64         `json:"outbox"`
+	Schedules   int64         `json:"schedules"`
+	OldestReady render.Age    `json:"oldest_ready_seconds"`
+	Overdue     render.Age    `json:"overdue_seconds"`
+	Consumers   int           `json:"consumers"`
+	ReaperAlive bool          `json:"reaper_alive"`
+	TendedAt    render.Time   `json:"tended_at,omitzero"`
+	ShardsDown  int           `json:"shards_down"`
+	At          render.Time   `json:"at"`
+	Rates       rates         `json:"rates"`
+	Totals      totals        `json:"totals"`
+	Settings    settings.View `json:"settings"`
+}
+
+type rates struct {
+	Sent    float64 `json:"sent"`
+	Handled float64 `json:"handled"`
+	Failed  float64 `json:"failed"`
+	Died    float64 `json:"died"`
+}
+
+type totals struct {
+	Sent      int64 `json:"sent"`
+	Handled   int64 `json:"handled"`
+	Died      int64 `json:"died"`
+	Cancelled int64 `json:"cancelled"`
+	Replaced  int64 `json:"replaced"`
+	Failed    int64 `json:"failed"`
+	Reclaimed int64 `json:"reclaimed"`
+	Trimmed   int64 `json:"trimmed"`
+}
+
+func newQueueStats(s *mq.QueueStats) queueStats {
+	round := func(rate float64) float64 { return math.Round(rate*1000) / 1000 }
+	return queueStats{
+		Queue: s.Queue, Scheduled: s.Scheduled, Ready: s.Ready, Running: s.Running, Dead: s.Dead,
+		Paused: s.Config.Paused, Outbox: s.Outbox, Schedules: s.Schedules,
+		OldestReady: render.Age(s.OldestReady), Overdue: render.Age(s.Overdue), Consumers: s.Consumers,
+		ReaperAlive: s.ReaperAlive, TendedAt: render.Time(s.TendedAt), ShardsDown: s.ShardsDown, At: render.Time(s.At),
+		Rates:  rates{round(s.Rates.Sent), round(s.Rates.Handled), round(s.Rates.Failed), round(s.Rates.Died)},
+		Totals: totals(s.Totals), Settings: settings.View{Config: s.Config},
+	}
 }
 
 type statsTable []queueStats
@@ -43,95 +85,7 @@ func readStats(ctx context.Context, env *cliapp.Env, queues []string) (statsTabl
 	stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
 	table := make(statsTable, len(stats))
 	for i := range stats {
-		table[i] = queueStats{render.NewStats(&stats[i]), settings.View{Config: stats[i].Config}}
+		table[i] = newQueueStats(&stats[i])
 	}
 	return table, err
-}
-
-const noQueues = "There are no queues yet."
-
-func (t statsTable) Text() string {
-	if len(t) == 0 {
-		return noQueues
-	}
-	return strings.TrimSpace(t.within(math.MaxInt) + "\n\n" + strings.Join(t.diagnose(), "\n"))
-}
-
-type statsColumn struct {
-	name string
-	cell func(*queueStats) string
-}
-
-var statsColumns = []statsColumn{
-	{"queue", func(q *queueStats) string { return q.Queue }},
-	{"scheduled", func(q *queueStats) string { return number(q.Scheduled) }},
-	{"ready", func(q *queueStats) string { return number(q.Ready) }},
-	{"running", func(q *queueStats) string { return number(q.Running) }},
-	{"dead", func(q *queueStats) string { return number(q.Dead) }},
-	{"outbox", func(q *queueStats) string { return number(q.Outbox) }},
-	{"oldest", func(q *queueStats) string { return ageIfAny(q.OldestReady) }},
-	{"overdue", func(q *queueStats) string { return ageIfAny(q.Overdue) }},
-	{"sent/s", func(q *queueStats) string { return q.rate(q.Rates.Sent) }},
-	{"handled/s", func(q *queueStats) string { return q.rate(q.Rates.Handled) }},
-	{"failed/s", func(q *queueStats) string { return q.rate(q.Rates.Failed) }},
-	{"consumers", func(q *queueStats) string { return strconv.Itoa(q.Consumers) }},
-	{"reaper", (*queueStats).reaper},
-}
-
-// spareColumns are dropped in turn from a table that is too wide. The diagnosis covers the first few.
-var spareColumns = []string{"reaper", "consumers", "overdue", "outbox", "sent/s", "failed/s", "handled/s"}
-
-// within is the table with as many columns as fit a width.
-func (t statsTable) within(width int) string {
-	columns := slices.Clone(statsColumns)
-	drop := func(name string) {
-		columns = slices.DeleteFunc(columns, func(column statsColumn) bool { return column.name == name })
-	}
-	if !slices.ContainsFunc(t, func(q queueStats) bool { return q.Outbox > 0 }) {
-		drop("outbox")
-	}
-	for spare := spareColumns; ; spare = spare[1:] {
-		header, rows := make([]string, len(columns)), make([][]string, len(t))
-		for c, column := range columns {
-			header[c] = column.name
-			for r := range t {
-				rows[r] = append(rows[r], column.cell(&t[r]))
-			}
-		}
-		table := render.Table(header, rows)
-		if len(spare) == 0 || !slices.ContainsFunc(strings.Split(table, "\n"), func(line string) bool { return render.Width(line) > width }) {
-			return table
-		}
-		drop(spare[0])
-	}
-}
-
-func number(n int64) string { return strconv.FormatInt(n, 10) }
-
-func ageIfAny(age render.Age) string {
-	if age == 0 {
-		return "-"
-	}
-	return age.String()
-}
-
-// rate leaves out what it cannot vouch for: rates count from a note that reapers keep.
-func (q *queueStats) rate(perSecond float64) string {
-	switch {
-	case !q.ReaperAlive:
-		return "-"
-	case perSecond > 0 && perSecond < 10:
-		return strconv.FormatFloat(perSecond, 'f', 1, 64)
-	}
-	return strconv.FormatFloat(perSecond, 'f', 0, 64)
-}
-
-func (q *queueStats) reaper() string {
-	switch {
-	case q.ReaperAlive:
-		return "alive"
-	case q.TendedAt.IsZero():
-		return "none"
-	}
-	return "gone " + render.Since(time.Time(q.TendedAt), time.Time(q.At)).String()
 }

@@ -3,20 +3,14 @@
 package render
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
-
-	"github.com/duestream/duestream/common/service/units"
 )
 
 // unsafe runes move the cursor, start an escape sequence or reorder what follows.
@@ -79,41 +73,6 @@ func Count[N int | int64](n N, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// DurationIfSet is empty for a duration of zero.
-func DurationIfSet(d time.Duration) string {
-	if d == 0 {
-		return ""
-	}
-	return units.FormatDuration(d)
-}
-
-// WriteJSON writes a value as one line, in one call of Write.
-func WriteJSON(w io.Writer, value any) error {
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := w.Write(escapeUnsafe(line.Bytes()))
-	return err
-}
-
-// escapeUnsafe escapes the unsafe runes that encoding/json leaves, which occur only in strings.
-func escapeUnsafe(line []byte) []byte {
-	var out []byte
-	for {
-		i := bytes.IndexFunc(line, func(r rune) bool { return r >= 0x7f && unsafe(r) })
-		if i < 0 && out == nil {
-			return line
-		} else if i < 0 {
-			return append(out, line...)
-		}
-		r, size := utf8.DecodeRune(line[i:])
-		out, line = fmt.Appendf(append(out, line[:i]...), `\u%04x`, r), line[i+size:]
-	}
-}
-
 // Table lines up rows by their width on a terminal, under a header if there is one. It escapes them.
 func Table(header []string, rows [][]string) string {
 	writer := table.NewWriter()
@@ -147,24 +106,4 @@ func Fields(pairs ...string) string {
 		}
 	}
 	return Table(nil, rows)
-}
-
-// Time is RFC 3339 with milliseconds: in UTC in JSON, and in local time as text.
-type Time time.Time
-
-const timeLayout = "2006-01-02T15:04:05.000Z07:00"
-
-// IsZero lets omitzero leave out a time that is not set.
-func (t Time) IsZero() bool { return time.Time(t).IsZero() }
-
-// MarshalText gives the form for JSON.
-func (t Time) MarshalText() ([]byte, error) {
-	return time.Time(t).UTC().AppendFormat(nil, timeLayout), nil
-}
-
-func (t Time) String() string {
-	if t.IsZero() {
-		return ""
-	}
-	return time.Time(t).Format(timeLayout)
 }
