@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/render"
@@ -47,6 +48,8 @@ type queueStats struct {
 	Rates       rates         `json:"rates"`
 	Totals      totals        `json:"totals"`
 	Settings    settings.View `json:"settings"`
+
+	symptoms []stuck.Symptom
 }
 
 type rates struct {
@@ -75,7 +78,7 @@ func newQueueStats(s *mq.QueueStats) queueStats {
 		OldestReady: render.Age(s.OldestReady), Overdue: render.Age(s.Overdue), Consumers: s.Consumers,
 		ReaperAlive: s.ReaperAlive, TendedAt: render.Time(s.TendedAt), ShardsDown: s.ShardsDown, At: render.Time(s.At),
 		Rates:  rates{round(s.Rates.Sent), round(s.Rates.Handled), round(s.Rates.Failed), round(s.Rates.Died)},
-		Totals: totals(s.Totals), Settings: settings.View{Config: s.Config},
+		Totals: totals(s.Totals), Settings: settings.View{Config: s.Config}, symptoms: stuck.Symptoms(s),
 	}
 }
 

@@ -104,8 +104,8 @@ func (s *screen) lines() []string {
 
 func troubledFirst(table statsTable) statsTable {
 	return slices.Concat(
-		slices.DeleteFunc(slices.Clone(table), func(q queueStats) bool { return !q.troubled() }),
-		slices.DeleteFunc(slices.Clone(table), func(q queueStats) bool { return q.troubled() }))
+		slices.DeleteFunc(slices.Clone(table), func(q queueStats) bool { return len(q.symptoms) == 0 }),
+		slices.DeleteFunc(slices.Clone(table), func(q queueStats) bool { return len(q.symptoms) > 0 }))
 }
 
 // wrap breaks text between words, and indents all lines but the first.

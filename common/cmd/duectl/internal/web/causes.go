@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
 	"github.com/duestream/duestream/common/mq"
 )
 
@@ -36,7 +37,7 @@ var particulars = regexp.MustCompile(`\d{4,}`)
 // addCauses says why the dead letters died. That is an extra, so it is left out if it cannot be read.
 func (s *server) addCauses(ctx context.Context, problems []problem, most int) {
 	for i, p := range problems {
-		if p.Title != deadLetters {
+		if p.symptom != stuck.DeadLetters {
 			continue
 		}
 		found, _ := shared(ctx, &s.cache, "causes "+p.Queue, causesLife, func(ctx context.Context) (causes, error) {

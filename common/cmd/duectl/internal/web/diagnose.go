@@ -1,9 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
-	"time"
+	"slices"
 
+	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
 	"github.com/duestream/duestream/common/mq"
 )
 
@@ -18,14 +20,9 @@ const (
 // String is its class in the style sheet.
 func (s severity) String() string { return [...]string{"ok", "warning", "fault"}[s] }
 
-// The titles of the problems that the overview treats specially.
-const (
-	noReaper    = "No reaper"
-	deadLetters = "Dead letters"
-)
-
-// A problem is a reason why a queue needs a person.
+// A problem is a symptom as the pages put it.
 type problem struct {
+	symptom      stuck.Symptom
 	Severity     severity
 	Queue, Title string
 	Detail       string
@@ -35,66 +32,61 @@ type problem struct {
 	Causes  causes
 }
 
-// longWait is how long a message may be due before that is worth a look.
-const longWait = time.Minute
-
 // diagnose lists a queue's problems, the worst first.
 func (s *server) diagnose(q *mq.QueueStats) []problem {
-	var faults, warnings []problem
-	add := func(p problem) {
-		if p.Queue = q.Queue; p.Severity == fault {
-			faults = append(faults, p)
-		} else {
-			warnings = append(warnings, p)
-		}
+	var problems []problem
+	for _, symptom := range stuck.Symptoms(q) {
+		problems = append(problems, s.describe(q, symptom))
 	}
+	slices.SortStableFunc(problems, worstFirst)
+	return problems
+}
+
+func worstFirst(a, b problem) int { return cmp.Compare(b.Severity, a.Severity) }
+
+func (s *server) describe(q *mq.QueueStats, symptom stuck.Symptom) problem {
 	see := func(state mq.State) choice {
 		return choice{Label: "See them", URL: link("/messages", "queue", q.Queue, "state", string(state))}
 	}
-	if q.ShardsDown > 0 {
-		add(problem{Severity: fault, Title: "Shards down", Detail: fmt.Sprintf(
-			"%d of %d shards do not answer, and are left out of its figures. Bring the node back, or promote its replica.", q.ShardsDown, q.Config.Shards)})
-	}
-	switch {
-	case !q.ReaperAlive:
-		add(problem{Severity: fault, Title: noReaper, Detail: reaperSilence(q), Command: "reaper run"})
-	case q.Overdue > longWait:
-		add(problem{Severity: warning, Title: "Reaper behind", Link: see(mq.Scheduled), Detail: fmt.Sprintf(
-			"A scheduled message has been due for %s. Unless a flood is coming due, read the reaper's log.", brief(q.Overdue))})
-	}
-	switch {
-	case q.Config.Paused:
-		paused := problem{Severity: warning, Title: "Paused", Detail: "Nothing starts until it is resumed. " + waiting(q)}
+	p := problem{symptom: symptom, Severity: warning, Queue: q.Queue}
+	switch symptom {
+	case stuck.ShardsDown:
+		p.Severity, p.Title = fault, "Shards down"
+		p.Detail = fmt.Sprintf("%d of %d shards do not answer, and are left out of its figures. Bring the node back, or promote its replica.", q.ShardsDown, q.Config.Shards)
+	case stuck.NoReaper:
+		p.Severity, p.Title, p.Detail, p.Command = fault, "No reaper", reaperSilence(q), "reaper run"
+	case stuck.Paused:
+		p.Title, p.Detail = "Paused", "Nothing starts until it is resumed. "+waiting(q)
 		if !s.ReadOnly {
-			paused.Link = choice{Label: "Resume…", URL: link("/resume", "queue", q.Queue)}
+			p.Link = choice{Label: "Resume…", URL: link("/resume", "queue", q.Queue)}
 		}
-		add(paused)
-	case q.Consumers == 0 && q.Ready+q.Running > 0:
-		add(problem{Severity: fault, Title: "No consumer", Detail: waiting(q), Command: "consumer run --queue " + q.Queue + " …"})
-	case q.Consumers == 0 && q.Scheduled > 0:
-		add(problem{Severity: warning, Title: "No consumer", Detail: waiting(q), Command: "consumer run --queue " + q.Queue + " …"})
-	case q.OldestReady > longWait:
-		add(problem{Severity: warning, Title: "Old backlog", Detail: waiting(q) + " " + bottleneck(q), Link: choice{
-			Label: "Consumers", URL: link("/consumers", "queue", q.Queue),
-		}})
-	}
-	if q.Rates.Failed > 0 && q.Rates.Handled == 0 {
-		failing := problem{Severity: fault, Title: "Failing", Link: see(mq.Scheduled), Detail: "Every recent attempt has failed. The messages show their last errors."}
+	case stuck.NoConsumer, stuck.NoConsumerYet:
+		p.Title, p.Detail, p.Command = "No consumer", waiting(q), "consumer run --queue "+q.Queue+" …"
+		if symptom == stuck.NoConsumer {
+			p.Severity = fault
+		}
+	case stuck.Full:
+		p.Severity, p.Title, p.Command = fault, "Full", "duectl set --queue "+q.Queue+" --capacity N"
+		p.Detail = fmt.Sprintf("It is at its capacity of %s, so senders wait or are refused.", grouped(int64(q.Config.Capacity)))
+	case stuck.Failing:
+		p.Title, p.Detail, p.Link = "Failing", "Most recent attempts have failed.", see(mq.Scheduled)
+		if q.Rates.Handled == 0 {
+			p.Severity, p.Detail = fault, "Every recent attempt has failed."
+		}
 		if q.Scheduled == 0 {
-			failing.Link = see(mq.Dead)
+			p.Link = see(mq.Dead)
 		}
-		add(failing)
+		p.Detail += " The messages show their last errors."
+	case stuck.RateLimited, stuck.Backlog:
+		p.Title, p.Detail = "Old backlog", waiting(q)+" "+bottleneck(q)
+		p.Link = choice{Label: "Consumers", URL: link("/consumers", "queue", q.Queue)}
+	case stuck.ReaperBehind:
+		p.Title, p.Link = "Reaper behind", see(mq.Scheduled)
+		p.Detail = fmt.Sprintf("A scheduled message has been due for %s. Unless a flood is coming due, read the reaper's log.", brief(q.Overdue))
+	case stuck.DeadLetters:
+		p.Title, p.Detail, p.Link = "Dead letters", counted(q.Dead, "message")+" will not run unless redriven.", see(mq.Dead)
 	}
-	if capacity := int64(q.Config.Capacity); capacity > 0 && q.Scheduled+q.Ready+q.Running >= capacity {
-		add(problem{
-			Severity: fault, Title: "Full", Command: "duectl set --queue " + q.Queue + " --capacity N",
-			Detail: fmt.Sprintf("It is at its capacity of %s, so senders wait or are refused.", grouped(capacity)),
-		})
-	}
-	if q.Dead > 0 {
-		add(problem{Severity: warning, Title: deadLetters, Link: see(mq.Dead), Detail: counted(q.Dead, "message") + " will not run unless redriven."})
-	}
-	return append(faults, warnings...)
+	return p
 }
 
 const withoutReaper = "Nothing comes due, is retried or is taken back."

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/settings"
 )
@@ -101,7 +102,7 @@ func gatherProblems(rows []queueRow) []problem {
 	var unreaped, others []problem
 	for _, row := range rows {
 		for _, p := range row.Problems {
-			if p.Title == noReaper {
+			if p.symptom == stuck.NoReaper {
 				unreaped = append(unreaped, p)
 			} else {
 				others = append(others, p)
@@ -112,7 +113,7 @@ func gatherProblems(rows []queueRow) []problem {
 		unreaped = unreaped[:1]
 		unreaped[0].Queue, unreaped[0].Detail = "", fmt.Sprintf("None is tending %s. %s", counted(count, "queue"), withoutReaper)
 	}
-	slices.SortStableFunc(others, func(a, b problem) int { return cmp.Compare(b.Severity, a.Severity) })
+	slices.SortStableFunc(others, worstFirst)
 	return append(unreaped, others...)
 }
 

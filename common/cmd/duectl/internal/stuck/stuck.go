@@ -1,0 +1,54 @@
+// Package stuck has the rules by which both duectl stats and the dashboard say what holds up a queue.
+package stuck
+
+import (
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+// A Symptom is a reason why a queue needs a person.
+type Symptom int
+
+// The symptoms, in the order in which to attend to them.
+const (
+	ShardsDown Symptom = iota
+	NoReaper
+	Paused
+	NoConsumer
+	NoConsumerYet // All its messages are still scheduled.
+	Full
+	Failing
+	RateLimited // It has an old backlog, and a rate limit that may be the cause.
+	Backlog
+	ReaperBehind
+	DeadLetters
+)
+
+// longWait is how long a message may be due before that is worth a look.
+const longWait = time.Minute
+
+// Symptoms lists in order those that a queue shows.
+func Symptoms(q *mq.QueueStats) []Symptom {
+	unread := !q.Config.Paused && q.Consumers == 0
+	behind := !q.Config.Paused && q.Consumers > 0 && q.OldestReady > longWait
+	var found []Symptom
+	for symptom, shows := range [...]bool{
+		ShardsDown:    q.ShardsDown > 0,
+		NoReaper:      !q.ReaperAlive,
+		Paused:        q.Config.Paused,
+		NoConsumer:    unread && q.Ready+q.Running > 0,
+		NoConsumerYet: unread && q.Ready+q.Running == 0 && q.Scheduled > 0,
+		Full:          q.Config.Capacity > 0 && q.Scheduled+q.Ready+q.Running >= int64(q.Config.Capacity),
+		Failing:       q.ReaperAlive && q.Rates.Failed > q.Rates.Handled, // Rates count from a note that reapers keep.
+		RateLimited:   behind && q.Config.Rate.Count > 0,
+		Backlog:       behind && q.Config.Rate.Count == 0,
+		ReaperBehind:  q.ReaperAlive && q.Overdue > longWait,
+		DeadLetters:   q.Dead > 0,
+	} {
+		if shows {
+			found = append(found, Symptom(symptom))
+		}
+	}
+	return found
+}
