@@ -1,0 +1,79 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+const pageSize = 50
+
+// A pager has the links to the other pages of a table, and says which part this is.
+type pager struct{ Summary, First, Previous, Next, NextLabel string }
+
+// paginate takes the page that the URL names from rows that are all at hand.
+func paginate[T any](here *url.URL, rows []T) ([]T, pager) {
+	if len(rows) <= pageSize {
+		return rows, pager{}
+	}
+	number, _ := strconv.Atoi(here.Query().Get("page"))
+	number = min(max(number, 1), (len(rows)+pageSize-1)/pageSize)
+	from, to := (number-1)*pageSize, min(number*pageSize, len(rows))
+	links := pager{Summary: fmt.Sprintf("%d–%d of %s", from+1, to, grouped(int64(len(rows)))), NextLabel: "Next"}
+	if from > 0 {
+		links.Previous = amend(here, "page", strconv.Itoa(number-1))
+	}
+	if to < len(rows) {
+		links.Next = amend(here, "page", strconv.Itoa(number+1))
+	}
+	return rows[from:to], links
+}
+
+// A position is where a walk through the listings of several queues goes on.
+type position struct{ queue, cursor string }
+
+func positionOf(here *url.URL) position {
+	return position{here.Query().Get("from"), here.Query().Get("cursor")}
+}
+
+// pagerTo links to the next position, unless that is zero. A page that is not full has run out of time.
+func pagerTo(here *url.URL, next position, full bool) pager {
+	links := pager{NextLabel: "Next"}
+	if positionOf(here) != (position{}) {
+		links.First = amend(here, "from", "", "cursor", "")
+	}
+	if next != (position{}) {
+		if links.Next = amend(here, "from", next.queue, "cursor", next.cursor); !full {
+			links.Summary, links.NextLabel = "Not everything has been read yet.", "Keep looking"
+		}
+	}
+	return links
+}
+
+// walk reads the pages of queues, which are in order, from a position until it has enough. It returns
+// where to go on, which is zero at the end. A queue that fails keeps no other from being read.
+func walk(queues []string, from position, enough func() bool, read func(position) (cursor string, err error)) (next position, failure error) {
+	first := true
+	for _, queue := range queues {
+		if queue < from.queue {
+			continue
+		}
+		at := position{queue: queue}
+		if queue == from.queue {
+			at = from
+		}
+		for more := true; more; more, first = at.cursor != "", false {
+			if !first && enough() {
+				return at, failure
+			}
+			var err error
+			if at.cursor, err = read(at); err != nil && !errors.Is(err, mq.ErrNotFound) {
+				failure = err
+			}
+		}
+	}
+	return position{}, failure
+}
