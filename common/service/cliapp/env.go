@@ -66,8 +66,6 @@ func (e *Env) Observe(tracers trace.TracerProvider, meters metric.MeterProvider)
 	return err
 }
 
-func (e *Env) close() { e.Connection.close() }
-
 // IsSet reports whether a flag was given.
 func (e *Env) IsSet(name string) bool { return e.parsed.IsSet(name) }
 

@@ -15,15 +15,15 @@ import (
 
 // The variables that stand in for LogFlags. Commands without the flags heed them too.
 const (
-	LogFormatVariable = "DUESTREAM_LOG_FORMAT"
-	LogLevelVariable  = "DUESTREAM_LOG_LEVEL"
+	logFormatVariable = "DUESTREAM_LOG_FORMAT"
+	logLevelVariable  = "DUESTREAM_LOG_LEVEL"
 )
 
 // LogFlags are for the commands that run long enough to have a log. [Env.Log] follows them.
 func LogFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "log-format", Usage: "write the log in `FORMAT`, text or json (default: $" + LogFormatVariable + " or text)"},
-		&cli.StringFlag{Name: "log-level", Usage: "log from `LEVEL` up: debug, info, warn or error (default: $" + LogLevelVariable + " or info)"},
+		&cli.StringFlag{Name: "log-format", Usage: "write the log in `FORMAT`, text or json (default: $" + logFormatVariable + " or text)"},
+		&cli.StringFlag{Name: "log-level", Usage: "log from `LEVEL` up: debug, info, warn or error (default: $" + logLevelVariable + " or info)"},
 	}
 }
 
@@ -35,12 +35,12 @@ func (e *Env) logSetting(flag, variable, fallback string) string {
 	return strings.ToLower(cmp.Or(given, os.Getenv(variable), fallback))
 }
 
-func (e *Env) logFormat() string { return e.logSetting("log-format", LogFormatVariable, "text") }
+func (e *Env) logFormat() string { return e.logSetting("log-format", logFormatVariable, "text") }
 
 var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 
 func (e *Env) openLog() error {
-	name := e.logSetting("log-level", LogLevelVariable, "info")
+	name := e.logSetting("log-level", logLevelVariable, "info")
 	level, known := logLevels[name]
 	if !known {
 		return Usagef("the log level is %q, and must be debug, info, warn or error", name)

@@ -64,6 +64,7 @@ var mistakes = map[string]string{
 	"schedules: {s: {body: {a: 1}}}":      "quote one that starts with {",
 	"schedules: {s: {every: 1s}}":         "queue name is empty",
 	"schedules: &a {s: {<<: *a}}":         "no such key",
+	"mail: {source: {timeout: -1s}}":      "cannot be negative",
 	"queues: &a {<<: *a}":                 "keys and values",
 	"\n\n# \xb6\xa9\xb5\xa5":              ":3: this is not UTF-8",
 }

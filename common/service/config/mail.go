@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -64,14 +63,9 @@ func (m *Mail) complete(dir string) {
 	m.Every, m.ReloadEvery = cmp.Or(m.Every, 30*time.Second), cmp.Or(m.ReloadEvery, time.Minute)
 	// More handlers than connections would only hold checks that another replica could run.
 	m.Concurrency = cmp.Or(m.Concurrency, m.Source.WithDefaults().MaxConnections)
-	paths := []*string{&m.Roster, &m.Source.CAFile}
+	anchor(dir, &m.Roster, &m.Source.CAFile)
 	if m.Notify.WeChat != nil {
-		paths = append(paths, &m.Notify.WeChat.CAFile)
-	}
-	for _, path := range paths {
-		if *path != "" && !filepath.IsAbs(*path) {
-			*path = filepath.Join(dir, *path)
-		}
+		anchor(dir, &m.Notify.WeChat.CAFile)
 	}
 }
 

@@ -20,8 +20,8 @@ import (
 
 // The variables that stand in for the flags here.
 const (
-	ListenVariable = "DUESTREAM_METRICS_LISTEN"
-	TokenVariable  = "DUESTREAM_METRICS_TOKEN"
+	listenVariable = "DUESTREAM_METRICS_LISTEN"
+	tokenVariable  = "DUESTREAM_METRICS_TOKEN"
 )
 
 // A Daemon is what one command has for being watched.
@@ -38,8 +38,8 @@ func New(binary string) *Daemon { return &Daemon{binary: binary} }
 // Command adds the daemon's flags to a command, and has it run with telemetry in its Env's client.
 func (d *Daemon) Command(command *cliapp.Command) *cliapp.Command {
 	command.Flags = slices.Concat(command.Flags, []cli.Flag{
-		cliapp.Text(&d.address, "metrics-listen", "serve /healthz, /readyz and /metrics on `ADDRESS`, such as 127.0.0.1:7390 (default: $"+ListenVariable+" or none)"),
-		cliapp.Text(&d.token, "metrics-token", "the bearer `TOKEN` for /metrics; required off loopback (default: $"+TokenVariable+")"),
+		cliapp.Text(&d.address, "metrics-listen", "serve /healthz, /readyz and /metrics on `ADDRESS`, such as 127.0.0.1:7390 (default: $"+listenVariable+" or none)"),
+		cliapp.Text(&d.token, "metrics-token", "the bearer `TOKEN` for /metrics; required off loopback (default: $"+tokenVariable+")"),
 	}, cliapp.LogFlags())
 	work := command.Run
 	command.Run = func(ctx context.Context, env *cliapp.Env) error { return d.run(ctx, env, work) }
@@ -47,7 +47,7 @@ func (d *Daemon) Command(command *cliapp.Command) *cliapp.Command {
 }
 
 func (d *Daemon) run(ctx context.Context, env *cliapp.Env, work func(context.Context, *cliapp.Env) error) error {
-	d.address, d.token = cmp.Or(d.address, os.Getenv(ListenVariable)), cmp.Or(d.token, os.Getenv(TokenVariable))
+	d.address, d.token = cmp.Or(d.address, os.Getenv(listenVariable)), cmp.Or(d.token, os.Getenv(tokenVariable))
 	providers, err := telemetry.Start(ctx, env, telemetry.Options{Binary: d.binary, Prometheus: d.address != ""})
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (d *Daemon) run(ctx context.Context, env *cliapp.Env, work func(context.Con
 func (d *Daemon) serve(ctx context.Context, env *cliapp.Env, metrics http.Handler) error {
 	listener, err := listen.Open(ctx, d.address, d.token)
 	if errors.Is(err, listen.ErrExposed) {
-		return cliapp.Usagef("%w: set --metrics-token or %s", err, TokenVariable)
+		return cliapp.Usagef("%w: set --metrics-token or %s", err, tokenVariable)
 	}
 	if err != nil {
 		return fmt.Errorf("--metrics-listen: %w", err)

@@ -27,16 +27,6 @@ func checkPresent(key, value, what string) error {
 	return fmt.Errorf("%s is empty: set it to %s", key, what)
 }
 
-func checkLimits(section string, maxConnections int, timeout time.Duration) error {
-	switch {
-	case maxConnections < 0:
-		return fmt.Errorf("%s.max_connections is %d: set it to 1 or more", section, maxConnections)
-	case timeout < 0:
-		return fmt.Errorf("%s.timeout is %v: set it to a duration such as 30s", section, timeout)
-	}
-	return nil
-}
-
 func parseURL(key, address string) (*url.URL, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {

@@ -34,7 +34,6 @@ func TestSourceCheck(t *testing.T) {
 		{Source{Protocol: IMAP, Address: "localhost", Auth: AuthNTLM}, "auth is"},
 		{Source{Protocol: IMAP, Address: "localhost", MasterUser: "boss"}, "password is empty"},
 		{Source{Protocol: IMAP, Address: "localhost", Password: secret}, "master_user is empty"},
-		{Source{Protocol: IMAP, Address: "localhost", MaxConnections: -1}, "max_connections"},
 		{Source{Protocol: EWS, Address: "http://mail.example.com"}, "allow_plaintext"},
 		{Source{Protocol: EWS, Address: "https://boss:" + secret + "@mail.example.com"}, "has a login"},
 		{Source{Protocol: EWS, Address: "https://mail.example.com", TLS: NoTLS}, "only for protocol imap"},

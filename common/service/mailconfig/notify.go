@@ -59,5 +59,5 @@ func (w Webhook) check() error {
 	if key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(w.Secret, "whsec_")); w.Secret != "" && (err != nil || len(key) < 24 || len(key) > 64) {
 		return errors.New(section + ".secret is not whsec_ and then base64 of 24 to 64 bytes: make one with echo whsec_$(openssl rand -base64 32)")
 	}
-	return checkLimits(section, w.MaxConnections, w.Timeout)
+	return nil
 }

@@ -125,7 +125,6 @@ func (s Source) Check() error {
 		s.checkAuth(),
 		checkPresent(sourceKey+".address", s.Address, "the mail server's address"),
 		s.checkAddress(),
-		checkLimits(sourceKey, s.MaxConnections, s.Timeout),
 	)
 }
 

@@ -65,7 +65,6 @@ func (w WeChat) check() error {
 		checkPresent(wechatKey+".secret", w.Secret, "the service account's AppSecret"),
 		checkPresent(wechatKey+".template_id", w.TemplateID, "the ID of one of the account's templates"),
 		w.checkFields(),
-		checkLimits(wechatKey, w.MaxConnections, w.Timeout),
 	)
 }
 

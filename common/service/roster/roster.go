@@ -28,19 +28,19 @@ type User struct {
 
 var columns = []string{"user", "mailbox", "openid", "enabled", "login", "password"}
 
-// Read reads every user of a roster, and marks those whom enabled or the allow list leaves out.
+// read reads every user of a roster, and marks those whom enabled or the allow list leaves out.
 //
 // One bad row fails it all, since to pass over the row would be to remove its user. No error
 // repeats a value other than a user's name: a slip can put a password in any column.
-func Read(from io.Reader, allow []string) ([]User, error) {
-	users, err := read(from, allow)
+func read(from io.Reader, allow []string) ([]User, error) {
+	users, err := readRows(from, allow)
 	if fault, ok := errors.AsType[*tabular.LineError](err); ok {
 		return nil, fault.Discreet()
 	}
 	return users, err
 }
 
-func read(from io.Reader, allow []string) ([]User, error) {
+func readRows(from io.Reader, allow []string) ([]User, error) {
 	reader, err := tabular.NewReader(from, tabular.Options{Columns: columns})
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ func TestRostersAsPeopleSaveThem(t *testing.T) {
 		gbk,
 		`[{"user": "朱镕基", "mailbox": "z@x", "openid": "o1", "password": "p,1"}, {"mailbox": "007", "enabled": false}, {"user": "bob", "mailbox": "b@x", "enabled": true}]`,
 	} {
-		users, err := Read(strings.NewReader(text), []string{"007， Z@x", ""})
+		users, err := read(strings.NewReader(text), []string{"007， Z@x", ""})
 		want := "[{朱镕基 z@x o1 true  p,1 } {007 007  false   is not enabled} {bob b@x  false   is not on the allow list}]"
 		if got := fmt.Sprint(users); err != nil || got != want {
 			t.Fatalf("%q gave %s, %v", text, got, err)
@@ -44,7 +44,7 @@ func TestABadRosterNamesItsLineAndNoPassword(t *testing.T) {
 		`{"user": "a", "password": hunter2}`:     "line 1",
 		`[{"user": "a"} "hunter2"]`:              "line 1",
 	} {
-		if _, err := Read(strings.NewReader(text), nil); err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := read(strings.NewReader(text), nil); err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v, want %q", text, err, words)
 		}
 	}

@@ -31,14 +31,14 @@ func (s Source) Load(ctx context.Context) ([]User, error) {
 			return nil, fmt.Errorf("cannot read the roster: %w", err)
 		}
 		defer file.Close()
-		users, err := Read(file, s.Allow)
+		users, err := read(file, s.Allow)
 		return users, wrap(err, "the roster "+s.File)
 	}
 	output, err := s.run(ctx)
 	if err != nil {
 		return nil, wrap(err, "roster_command failed")
 	}
-	users, err := Read(output, s.Allow)
+	users, err := read(output, s.Allow)
 	return users, wrap(err, "the output of roster_command")
 }
 

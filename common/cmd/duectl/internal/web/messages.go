@@ -11,6 +11,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -60,7 +61,7 @@ func (m message) Shown() string {
 	}
 	var indented bytes.Buffer
 	// Indenting deep JSON would take the square of its size.
-	if bytes.Count([]byte(m.Start), []byte("["))+bytes.Count([]byte(m.Start), []byte("{")) < 500 && json.Indent(&indented, []byte(m.Start), "", "  ") == nil {
+	if strings.Count(m.Start, "[")+strings.Count(m.Start, "{") < 500 && json.Indent(&indented, []byte(m.Start), "", "  ") == nil {
 		return indented.String()
 	}
 	return m.Start
