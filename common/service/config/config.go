@@ -34,7 +34,7 @@ type File struct {
 	RedisCert    string                    `yaml:"redis_cert"`
 	RedisKey     string                    `yaml:"redis_key"`
 	Namespace    string                    `yaml:"namespace"`
-	WaitReplicas int                       `yaml:"wait_replicas"`
+	WaitReplicas Count                     `yaml:"wait_replicas"`
 	Queues       map[string]settings.Edits `yaml:"queues"`
 	Schedules    map[string]Schedule       `yaml:"schedules"`
 	Handlers     map[string]Handler        `yaml:"handlers"`
@@ -71,6 +71,9 @@ type Handler struct {
 	Timeout     Limit    `yaml:"timeout"`
 	Grace       Limit    `yaml:"grace"`
 }
+
+// Count is a number that may be 0. A plain int in the file may not, since there 0 stands for the default.
+type Count int
 
 // Limit is a duration for which 0 is none. To the library 0 is the default, and negative is none.
 type Limit time.Duration

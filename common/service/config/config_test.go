@@ -47,6 +47,14 @@ schedules:
 	}
 }
 
+func TestWaitReplicasMayBeZeroAsItsOptionMay(t *testing.T) {
+	for text, want := range map[string]Count{"0": 0, "2": 2} {
+		if file, err := load(t, "wait_replicas: "+text); err != nil || file.WaitReplicas != want {
+			t.Errorf("%s gave %+v, %v", text, file, err)
+		}
+	}
+}
+
 var mistakes = map[string]string{
 	"":                                    "is empty",
 	"# only a comment":                    "is empty",

@@ -150,6 +150,8 @@ func (d *decoder) decode(node ast.Node, path string, target reflect.Value) (err 
 		return decodeValue(d, node, path, value, units.ParseBool)
 	case *int:
 		return decodeValue(d, node, path, value, units.ParsePositive)
+	case *Count:
+		return decodeValue(d, node, path, (*int)(value), units.ParseCount)
 	case *time.Duration:
 		return decodeValue(d, node, path, value, units.ParsePositiveDuration)
 	case *Limit:
