@@ -138,18 +138,19 @@ func readText(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileSize), unicode.BOMOverride(transform.Nop)))
+	limited := &io.LimitedReader{R: file, N: maxFileSize + 1}
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return nil, err
+	}
+	if limited.N == 0 {
+		return nil, fmt.Errorf("%s is past the limit of 64MiB", name)
 	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	for i, line := range bytes.Split(text, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.ContainsRune(line, 0) {
 			return nil, fmt.Errorf("%s:%d: this is not UTF-8 text: save the file as UTF-8", name, i+1)
 		}
-	}
-	if len(text) >= maxFileSize {
-		return nil, fmt.Errorf("%s is past the limit of 64MiB", name)
 	}
 	return text, nil
 }

@@ -55,6 +55,12 @@ func TestWaitReplicasMayBeZeroAsItsOptionMay(t *testing.T) {
 	}
 }
 
+func TestAFilePastTheLimitIsNotCutShort(t *testing.T) {
+	if _, err := load(t, "{}\r\n#"+strings.Repeat("x", maxFileSize)); err == nil || !strings.Contains(err.Error(), "past the limit") {
+		t.Errorf("got %v", err)
+	}
+}
+
 var mistakes = map[string]string{
 	"":                                    "is empty",
 	"# only a comment":                    "is empty",
