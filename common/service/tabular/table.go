@@ -33,7 +33,7 @@ func newTable(input *lines, sample []byte, options Options) (*table, error) {
 		fault.Skippable = false
 	}
 	if errors.Is(err, io.EOF) {
-		return nil, ErrEmpty
+		return nil, errEmpty
 	} else if err != nil {
 		return nil, err
 	}

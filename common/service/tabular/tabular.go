@@ -52,13 +52,13 @@ func ParseFormat(text string) (Format, error) {
 
 // The errors that a caller may have an option for. Test for them with [errors.Is].
 var (
-	// ErrEmpty means that a file has nothing in it, not even a header.
-	ErrEmpty = errors.New("it is empty")
 	// ErrEncoding calls for [Options.Encoding].
 	ErrEncoding = errors.New("the encoding is in doubt")
 	// ErrHeader calls for [Options.HeaderLine].
 	ErrHeader = errors.New("the header is in doubt")
 )
+
+var errEmpty = errors.New("it is empty")
 
 // LineError is a fault in a file's content.
 type LineError struct {
@@ -138,7 +138,7 @@ func NewReader(source io.Reader, options Options) (*Reader, error) {
 	}
 	switch start := bytes.TrimSpace(sample); {
 	case len(start) == 0 && len(sample) < sampleSize:
-		return nil, ErrEmpty
+		return nil, errEmpty
 	case bytes.HasPrefix(start, []byte("```")):
 		return nil, errors.New("it starts with a Markdown code fence: remove the lines of ```")
 	case options.Format == "" && jsonStart.Match(start):
