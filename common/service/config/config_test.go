@@ -47,6 +47,20 @@ schedules:
 	}
 }
 
+func TestWaitReplicasMayBeZeroAsItsOptionMay(t *testing.T) {
+	for text, want := range map[string]Count{"0": 0, "2": 2} {
+		if file, err := load(t, "wait_replicas: "+text); err != nil || file.WaitReplicas != want {
+			t.Errorf("%s gave %+v, %v", text, file, err)
+		}
+	}
+}
+
+func TestAFilePastTheLimitIsNotCutShort(t *testing.T) {
+	if _, err := load(t, "{}\r\n#"+strings.Repeat("x", maxFileSize)); err == nil || !strings.Contains(err.Error(), "past the limit") {
+		t.Errorf("got %v", err)
+	}
+}
+
 var mistakes = map[string]string{
 	"":                                    "is empty",
 	"# only a comment":                    "is empty",
@@ -64,6 +78,7 @@ var mistakes = map[string]string{
 	"schedules: {s: {body: {a: 1}}}":      "quote one that starts with {",
 	"schedules: {s: {every: 1s}}":         "queue name is empty",
 	"schedules: &a {s: {<<: *a}}":         "no such key",
+	"mail: {source: {timeout: -1s}}":      "cannot be negative",
 	"queues: &a {<<: *a}":                 "keys and values",
 	"\n\n# \xb6\xa9\xb5\xa5":              ":3: this is not UTF-8",
 }
