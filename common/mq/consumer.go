@@ -104,7 +104,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	s := &session{
 		Consumer: c, name: newConsumerName(), wake: make(chan struct{}, 1),
 		handlerContext: context.WithoutCancel(ctx), background: background,
-		workers: workers{jobs: make(chan func())},
+		workers: newWorkers(),
 	}
 	defer s.workers.dismiss()
 	f := newFetcher(s)
@@ -127,7 +127,7 @@ type session struct {
 	// just after the next read, and are settled while this process works on that.
 	starting sync.Mutex
 
-	workers workers
+	workers *workers
 	running atomic.Int64  // handlers
 	wake    chan struct{} // tells the fetcher, and then drain, to look again
 }
@@ -141,6 +141,7 @@ func newConsumerName() string {
 // letQuickHandlersFinish yields for as long as that lets handlers finish, which makes the next read
 // and the next batch of results full ones. It waits for nothing.
 func (s *session) letQuickHandlersFinish() {
+	s.workers.awaitStarts()
 	for before, fruitless := s.running.Load(), 0; before > 0 && fruitless < 8; {
 		runtime.Gosched()
 		after := s.running.Load()

@@ -17,7 +17,7 @@ func (s *source) queueResult(t *task, result store.Result) (queued bool) {
 		return false
 	}
 	// One whose entry id was given out again has nothing to settle, and may outlive the session.
-	if t.finished, t.result = true, result; !s.holds(t) {
+	if t.finished, t.result = true, result; t.displaced {
 		return true
 	}
 	s.finished = append(s.finished, t)
@@ -55,7 +55,7 @@ func (s *source) nextBatch(last []*task) []*task {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range last {
-		if s.holds(t) {
+		if !t.displaced {
 			delete(s.held, t.entry.EntryID)
 		}
 	}
@@ -68,8 +68,6 @@ func (s *source) nextBatch(last []*task) []*task {
 	s.finished = s.finished[count:]
 	return batch
 }
-
-func (s *source) holds(t *task) bool { return s.held[t.entry.EntryID] == t }
 
 // settle waits for a Redis that is away, since the leases are still renewed and the work is done.
 func (s *source) settle(batch []*task) {
@@ -100,7 +98,7 @@ func (s *source) resultsOf(batch []*task) []*store.Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range batch {
-		if s.holds(t) {
+		if !t.displaced {
 			results = append(results, &t.result)
 		} else {
 			t.result.Lost = true

@@ -108,11 +108,12 @@ func (s *source) hold(queue *store.Queue, entries []store.Entry) []task {
 		t, id := &tasks[i], entries[i].EntryID
 		// After a failover Redis can give out an entry id again. The earlier task must not settle it.
 		if earlier := s.held[id]; earlier != nil {
-			earlier.cancel(ErrLeaseLost)
+			earlier.displaced = true
+			earlier.ctx.cancel(ErrLeaseLost)
 		}
 		s.held[id] = t
 		if slices.Contains(s.cancelledEarly, id) {
-			t.cancel(ErrCancelled)
+			t.ctx.cancel(ErrCancelled)
 		}
 	}
 	s.cancelledEarly = nil
@@ -123,7 +124,7 @@ func (s *source) cancel(entry string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t := s.held[entry]; t != nil {
-		t.cancel(ErrCancelled)
+		t.ctx.cancel(ErrCancelled)
 	} else {
 		s.cancelledEarly = append(s.cancelledEarly, entry)
 	}
@@ -159,7 +160,7 @@ func (s *source) renew() {
 	lost, err := s.shard.Renew(s.background, s.name, ids)
 	for _, id := range lost {
 		if t := tasks[id]; t != nil {
-			t.cancel(ErrLeaseLost)
+			t.ctx.cancel(ErrLeaseLost)
 		}
 	}
 
@@ -197,7 +198,7 @@ func (s *source) unfinished() []*task {
 
 func (s *source) interruptAll() {
 	for _, t := range s.unfinished() {
-		t.cancel(ErrShutdown)
+		t.ctx.cancel(ErrShutdown)
 	}
 }
 

@@ -17,13 +17,14 @@ type task struct {
 	queue    *store.Queue
 	entry    *store.Entry
 	delivery Delivery
-	ctx      context.Context //nolint:containedctx // The handler's, which others must be able to end.
-	cancel   context.CancelCauseFunc
+	ctx      lazyContext // the handler's
 	timeout  *timeout
 
 	// The source's lock guards these until finished is true.
 	finished bool
 	result   store.Result
+	// displaced means that its entry id was given out again. The source's lock guards it.
+	displaced bool
 }
 
 // A timeout is the deadline that the tasks of one read share, which saves a timer for each.
@@ -51,7 +52,7 @@ func newTasks(s *source, queue *store.Queue, entries []store.Entry) []task {
 			ID: entry.ID, Queue: s.shard.Queue, Key: entry.Key, Kind: entry.Kind, Body: entry.Body, Headers: entry.Headers,
 			Topic: entry.Topic, Attempt: entry.Spent + 1, DueAt: instant(entry.Due), Checkpoint: entry.Checkpoint,
 		}
-		t.ctx, t.cancel = context.WithCancelCause(ctx)
+		t.ctx.parent = ctx
 	}
 	return tasks
 }
@@ -77,7 +78,7 @@ func (t *task) run() {
 		s.running.Add(-1)
 		signal(s.wake)
 	}()
-	result = t.judge(s.handler(t.ctx, &t.delivery))
+	result = t.judge(s.handler(&t.ctx, &t.delivery))
 }
 
 // judge says what a handler's return value means for its message.
@@ -90,7 +91,7 @@ func (t *task) judge(err error) store.Result {
 	}
 	if t.timedOut() {
 		err = t.timeoutError(err)
-	} else if errors.Is(context.Cause(t.ctx), ErrShutdown) {
+	} else if errors.Is(context.Cause(&t.ctx), ErrShutdown) {
 		return store.Result{Verdict: store.Returned}
 	}
 	result := store.Result{Verdict: store.Failed, Error: errorText(err)}
@@ -118,7 +119,7 @@ func (t *task) end(result store.Result) {
 	if !t.source.queueResult(t, result) {
 		return
 	}
-	t.cancel(nil)
+	t.ctx.cancel(context.Canceled)
 	if t.timeout.tasks.Add(-1) == 0 {
 		t.timeout.stop()
 	}

@@ -176,7 +176,7 @@ func (all watches) countSettled(ctx context.Context, queue string, batch []*task
 
 func (t *task) outcome() attemptOutcome {
 	switch result := &t.result; {
-	case result.Lost && errors.Is(context.Cause(t.ctx), ErrCancelled):
+	case result.Lost && errors.Is(context.Cause(&t.ctx), ErrCancelled):
 		return outcomeCancelled
 	case result.Lost:
 		return outcomeLost

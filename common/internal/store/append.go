@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var appendScript = durable(newPlainScript("append", "1"))
+var appendScript = durable(joinLua("append")).withKeys(appendKeys)
 
 // Plain is a message that is due now, and has no key or TTL. It costs a stream entry and nothing else.
 type Plain struct {
@@ -38,7 +38,8 @@ func detachPlain(messages []Plain) []Plain {
 	return copies
 }
 
-// Append is Send for plain messages, at a fraction of its cost. It stops where the shard is full.
+// Append is Send for plain messages, at a fraction of its cost. It stops, with the outcome Full,
+// at whatever is out of the ordinary, such as a full shard or new settings.
 func (s *Shard) Append(ctx context.Context, messages []Plain) ([]Sent, error) {
 	return s.appends.doAll(ctx, messages, Plain.size, func(last Sent) bool { return last.Outcome == Full })
 }

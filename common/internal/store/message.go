@@ -91,10 +91,11 @@ func (e *Envelope) bare() bool {
 	return e.Due == 0 && e.Key == "" && e.Kind == "" && e.Topic == "" && e.TTL == 0 && e.Deaths == 0 && len(e.Headers) == 0 && e.Retry == (Retry{})
 }
 
-func (m *Message) decode(envelope, body []byte) {
+// decode reports whether the envelope has only the fields that decodeSimple reads.
+func (m *Message) decode(envelope, body []byte) (simple bool) {
 	m.Body = body
 	if m.decodeSimple(string(envelope)) {
-		return
+		return true
 	}
 	m.Envelope = Envelope{}
 	err := json.Unmarshal(envelope, &m.Envelope)
@@ -104,6 +105,7 @@ func (m *Message) decode(envelope, body []byte) {
 	case m.Foreign:
 		m.interpretForeign(unpackFields(body))
 	}
+	return false
 }
 
 // decodeSimple reads the envelopes of most messages, which have only short strings and a due time,

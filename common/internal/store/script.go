@@ -43,11 +43,14 @@ func newScript(name string, parts ...string) *script {
 
 const consumersPart = "parts/consumers"
 
-// newPlainScript is newScript for the path of a plain message, with fewer keys and only some parts
-// of the prelude.
-func newPlainScript(name, parts string) *script {
-	s := joinLua("prelude/"+parts+"_*", name)
-	s.keys = plainKeys
+// newLightScript is newScript for what is called so often that it gets only the first parts of the
+// prelude, and the keys that those use.
+func newLightScript(name string, parts ...string) *script {
+	return joinLua(slices.Concat([]string{"prelude/1_*"}, parts, []string{name})...).withKeys(lightKeys)
+}
+
+func (s *script) withKeys(count int) *script {
+	s.keys = count
 	return s
 }
 

@@ -3,11 +3,14 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
+
+	"github.com/redis/go-redis/v9"
 )
 
 var (
-	ackScript    = durable(newPlainScript("ack", "[12]"))
+	ackScript    = durable(newLightScript("ack", "prelude/2_*"))
 	settleScript = durable(newScript("settle"))
 )
 
@@ -101,17 +104,19 @@ func (r *Result) Size() int {
 
 // Settle records at most MaxBatch results. After an error it is safe to call again.
 func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) error {
-	slices.SortFunc(results, func(a, b *Result) int { return CompareEntries(a.Entry.EntryID, b.Entry.EntryID) })
+	slices.SortFunc(results, inStreamOrder)
 	acks, others := make([]*Result, 0, len(results)), []*Result(nil)
 	for _, result := range results {
-		if result.Verdict != Handled || result.Entry.Key != "" || result.Commit != nil {
+		if result.Verdict != Handled || result.Entry.Dedupe > 0 || result.Commit != nil {
 			others = append(others, result)
 		} else if !result.acked {
 			acks = append(acks, result)
 		}
 	}
 	if len(acks) > 0 {
-		if err := s.ack(ctx, consumer, acks); err != nil {
+		if err := s.ack(ctx, consumer, acks); errors.Is(err, redis.Nil) {
+			others = slices.SortedFunc(slices.Values(append(others, acks...)), inStreamOrder)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -121,18 +126,25 @@ func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) 
 	return nil
 }
 
+func inStreamOrder(a, b *Result) int { return CompareEntries(a.Entry.EntryID, b.Entry.EntryID) }
+
+// ack fails with redis.Nil if it leaves the results to settle.
 func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) error {
 	unbroken := 1
 	for unbroken < len(results) && results[unbroken].Entry.follows == results[unbroken-1].Entry.EntryID {
 		unbroken++
 	}
-	words := append(s.command(ackScript, anyRevision, 3+len(results)), consumer, len(results), unbroken)
-	indexed := false
-	for _, result := range results {
-		words, indexed = append(words, &result.Entry.EntryID), indexed || result.Entry.indexed
+	columns := 1
+	if slices.ContainsFunc(results, func(r *Result) bool { return r.Entry.indexed && r.Entry.Key != "" }) {
+		columns = 3
+	} else if slices.ContainsFunc(results, func(r *Result) bool { return r.Entry.indexed }) {
+		columns = 2
 	}
-	for i := 0; indexed && i < len(results); i++ {
-		words = append(words, &results[i].Entry.ID)
+	words := append(s.command(ackScript, anyRevision, 3+columns*len(results)), consumer, len(results), unbroken)
+	for column := range columns {
+		for _, result := range results {
+			words = append(words, [...]*string{&result.Entry.EntryID, &result.Entry.ID, &result.Entry.Key}[column])
+		}
 	}
 	lost, err := s.store.call(ctx, ackScript, words).Int64Slice()
 	for _, at := range lost {

@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	prepareScript    = joinLua("prelude/1_*", "prepare")
-	checkpointScript = durable(joinLua("prelude/1_*", "checkpoint"))
+	prepareScript    = newLightScript("prepare")
+	checkpointScript = durable(newLightScript("checkpoint"))
 	tokensScript     = newScript("tokens")
 )
 

@@ -5,7 +5,7 @@ import "context"
 var (
 	statsScript     = newScript("stats", consumersPart)
 	consumersScript = newScript("consumers", consumersPart)
-	timelineScript  = joinLua("prelude/1_*", "timeline")
+	timelineScript  = newLightScript("timeline")
 )
 
 // Snapshot is a shard at one instant. Times and ages are in milliseconds.

@@ -24,12 +24,16 @@ const group = "due"
 
 // shardKeys are the keys of a shard, in the order in which the prelude names them.
 var shardKeys = []string{
-	"stream", "meta", "messages", "timers", "expiry", "sweep",
-	"index", "dead", "outbox", "checkpoints", "schedules", "ticks",
+	"stream", "meta", "timers", "sweep",
+	"messages", "expiry", "index", "checkpoints",
+	"dead", "outbox", "schedules", "ticks",
 }
 
-// plainKeys is how many of them the scripts for plain messages need.
-const plainKeys = 6
+// How many of them a plain send needs, and how many the light scripts do.
+const (
+	appendKeys = 4
+	lightKeys  = 8
+)
 
 // Store is one namespace of one Redis.
 type Store struct {

@@ -1,11 +1,27 @@
--- Ends messages without a key that were handled. A repeat finds them gone, and changes nothing.
+-- Ends messages that were handled, and have nothing to commit. A repeat finds them gone, and changes
+-- nothing.
 --
 -- ARGV:   '', consumer, n, how many of the first have no other entry between them, then n entry ids
---         in ascending order and, unless all their messages are plain, the n message ids.
--- Result: the positions of the entries that the consumer no longer held.
+--         in ascending order; unless all are plain, the n message ids; if any has a key, the n keys.
+-- Result: the positions of the entries that the consumer no longer held. Or nil, having changed
+--         nothing, if one has a successor, which only settle.lua can start.
 
 local consumer, n, unbroken = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local entries, ids = {unpack(ARGV, 5, n + 4)}, {unpack(ARGV, n + 5)}
+local entries, ids = {unpack(ARGV, 5, n + 4)}, {unpack(ARGV, n + 5, math.min(2 * n + 4, #ARGV))}
+
+-- For each message, the field of INDEX that gives it its key, or false. Nil if any has a successor.
+local function find_key_fields()
+  local fields = {}
+  for i = 2 * n + 5, #ARGV do fields[i - 2 * n - 4] = 'key:' .. ARGV[i] end
+  if #fields == 0 then return fields end
+  if call('ZCOUNT', TIMERS, NEVER, NEVER) > 1 then -- Successors wait there, beside the placeholder.
+    for i = 2 * n + 5, #ARGV do
+      if call('HEXISTS', INDEX, 'next:' .. ARGV[i]) == 1 then return nil end
+    end
+  end
+  for i, id in ipairs(call('HMGET', INDEX, unpack(fields))) do fields[i] = id == ids[i] and fields[i] end
+  return fields
+end
 
 -- Listing what a consumer holds costs a fifth of a drain, so this first tries to show that it holds
 -- the last entry, and that nobody else holds any from the first to the last. Then each of them has
@@ -45,6 +61,8 @@ local function trim_head()
 end
 
 return transition(function()
+  local key_fields = find_key_fields()
+  if not key_fields then return nil end
   allow_at_maxmemory()
   local held, lost = ack(), {}
   for at = held and n or 0, 1, -1 do
@@ -52,8 +70,9 @@ return transition(function()
       lost[#lost + 1] = at - 1
       table.remove(entries, at)
       if #ids > 0 then table.remove(ids, at) end
+      if #key_fields > 0 then table.remove(key_fields, at) end
     end
   end
-  forget(entries, ids, held and 0 or trim_head())
+  forget(entries, ids, held and 0 or trim_head(), key_fields)
   return lost
 end)

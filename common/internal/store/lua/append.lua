@@ -1,15 +1,30 @@
--- Sends plain messages. It gets only the first part of the prelude, since defining the rest takes as
--- long as a lone send does.
+-- Sends plain messages. It is a short cut past send.lua, and has no prelude, since defining that takes
+-- as long as a lone send does. Whatever it leaves unsent, Go offers to send.lua, which says why.
 --
 -- ARGV:   revision, caller, number, how many messages, then for each run of them that shares an
 --         envelope: the envelope, how many, and their bodies.
--- Result: "<the first one's entry id> <how many there was room for>", or '' if for none. The others
---         have the ids that follow it.
+-- Result: "<the first one's entry id> <how many it stored>", or '' if none. The others have the ids
+--         that follow it.
 
-return once(function()
-  local args, n = ARGV, math.min(tonumber(ARGV[4]), vacancies())
-  if n <= 0 then return '' end
-  prepare_to_append()
+local STREAM, META, TIMERS, SWEEP = unpack(KEYS)
+local call, args = redis.call, ARGV
+local caller, number, n = args[2], args[3], tonumber(args[4])
+local format, revision, record, share, hinting = unpack(call('HMGET', META, 'format', 'revision', caller, 'share', 'hinting'))
+
+if format ~= '1' then return '' end
+-- As in the prelude's once.
+if record then
+  local last, reply = record:match('^%*?(%d+) ()')
+  if last == number then return record:sub(reply) end
+  if tonumber(last) > tonumber(number) then return '' end
+end
+if revision ~= args[1] then return '' end
+
+-- As in its vacancies, prepare_to_append and hint.
+if share then n = math.min(n, share - call('XLEN', STREAM) - call('ZCARD', TIMERS) + 1) end
+local reply = ''
+if n > 0 then
+  local nothing_ready = hinting and call('XLEN', STREAM) <= call('XPENDING', STREAM, 'due')[1]
   local envelope, run_end = args[5], 6 + args[6]
   local first = call('XADD', STREAM, '*', '_due', envelope, 'body', args[7])
   local following, at = n > 1 and first:match('^%d+') .. '-*', 7
@@ -18,6 +33,14 @@ return once(function()
     at = at + 1
     call('XADD', STREAM, following, '_due', envelope, 'body', args[at])
   end
-  count('sent', n)
-  return string.format('%s %d', first, n)
-end)
+  local stored = share and string.format('%d', n) or args[4]
+  call('HINCRBY', META, 'sent', stored)
+  if nothing_ready then
+    local namespace, queue, shard = STREAM:match('^([^{]*):{([^:]*):(%d+)}')
+    redis.pcall('PUBLISH', namespace .. ':hints:queue:' .. queue, 'ready ' .. queue .. ' ' .. shard)
+  end
+  reply = first .. ' ' .. stored
+end
+call('HSET', META, caller, number .. ' ' .. reply)
+if not record then call('ZADD', SWEEP, '0', caller) end
+return reply

@@ -5,9 +5,9 @@
 -- maxmemory would refuse even an ack. A script that fails keeps its earlier writes, so each one
 -- writes a message's new copy before it removes the old.
 
--- The scripts for plain messages get only the first row.
-local STREAM, META, MESSAGES, TIMERS, EXPIRY, SWEEP,
-  INDEX, DEAD, OUTBOX, CHECKPOINTS, SCHEDULES, TICKS = unpack(KEYS)
+-- The scripts that have only the first parts of the prelude get only the first row.
+local STREAM, META, TIMERS, SWEEP, MESSAGES, EXPIRY, INDEX, CHECKPOINTS,
+  DEAD, OUTBOX, SCHEDULES, TICKS = unpack(KEYS)
 
 local FORMAT = 1
 local GROUP = 'due'

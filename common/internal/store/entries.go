@@ -1,0 +1,101 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// parseEntries reads XREADGROUP's reply for one stream, in RESP2 or RESP3.
+func (s *Shard) parseEntries(reply []byte) ([]Entry, error) {
+	r := respReader{rest: reply}
+	isMap := reply[0] == '%'
+	if r.length() <= 0 {
+		return nil, r.err
+	}
+	if !isMap {
+		r.length()
+	}
+	r.bulk() // the stream's name
+	entries := make([]Entry, max(r.length(), 0))
+	var fields [][]byte
+	var plain plainEnvelope
+	for i := range entries {
+		r.length()
+		id := string(r.bulk())
+		fields = fields[:0]
+		for range r.length() {
+			fields = append(fields, r.bulk())
+		}
+		if s.fillEntry(&entries[i], id, fields, &plain); i > 0 {
+			entries[i].follows = entries[i-1].EntryID
+		}
+	}
+	return entries, r.err
+}
+
+// plainEnvelope is the last that had only a nonce and a kind. All the messages of a batch share theirs.
+type plainEnvelope struct {
+	text        []byte
+	nonce, kind string
+}
+
+func (s *Shard) fillEntry(entry *Entry, id string, fields [][]byte, plain *plainEnvelope) {
+	entry.EntryID = id
+	ours := len(fields) == 4 && string(fields[0]) == envelopeField && string(fields[2]) == bodyField
+	if ours && plain.text != nil && bytes.Equal(fields[1], plain.text) {
+		entry.Nonce, entry.Kind, entry.Body = plain.nonce, plain.kind, fields[3]
+	} else if ours {
+		if entry.decode(fields[1], fields[3]) && entry.ID == "" && entry.Key == "" && entry.Due == 0 {
+			*plain = plainEnvelope{fields[1], entry.Nonce, entry.Kind}
+		}
+	} else {
+		entry.Nonce = s.foreignNonce
+		entry.interpretForeign(fields)
+	}
+	if entry.indexed = entry.ID != ""; !entry.indexed {
+		entry.ID, entry.Due = s.messageID(id, entry.Nonce), entryTime(id)
+	}
+}
+
+// respReader walks a reply that go-redis has already found to be well framed.
+type respReader struct {
+	rest []byte
+	err  error
+}
+
+var errUnexpectedReply = errors.New("unexpected reply to XREADGROUP")
+
+// length reads the header of an array, a map or a string. A null has length -1.
+func (r *respReader) length() int {
+	end := bytes.IndexByte(r.rest, '\r')
+	if end < 1 || end+2 > len(r.rest) {
+		r.err = errUnexpectedReply
+		return -1
+	}
+	header := r.rest[:end]
+	r.rest = r.rest[end+2:]
+	if len(header) == 1 || header[1] == '-' {
+		return -1
+	}
+	length := 0
+	for _, digit := range header[1:] {
+		if length = 10*length + int(digit-'0'); digit < '0' || digit > '9' || length > len(r.rest) {
+			r.err = fmt.Errorf("%w: %.40q", errUnexpectedReply, header)
+			return -1
+		}
+	}
+	return length
+}
+
+// bulk's result has no spare capacity, so a handler that appends to a body cannot reach the next.
+func (r *respReader) bulk() []byte {
+	length := r.length()
+	if length < 0 || length+2 > len(r.rest) {
+		r.err = errUnexpectedReply
+		return nil
+	}
+	value := r.rest[:length:length]
+	r.rest = r.rest[length+2:]
+	return value
+}
