@@ -17,11 +17,16 @@ type feed struct {
 	stale    atomic.Bool
 	reopenAt time.Time
 	backoff  retry.Backoff
-	turn     int // the source that was read last
+	turn     int         // the source that was read last
+	tokensAt time.Time   // when the rate limit next has any
+	roused   atomic.Bool // it is in the fetcher's channel
 
+	// These are the rota's.
+	order    int
 	weight   float64
-	progress float64   // messages read, over the weight: the feed with the least is next
-	tokensAt time.Time // when the rate limit next has any
+	progress float64 // messages read, over the weight
+	awake    bool
+	position int // among those awake
 
 	mu      sync.Mutex // lets hints read sources, which only the fetcher writes
 	sources []*source  // never shrinks, though the queue may come to have fewer shards
@@ -45,17 +50,19 @@ func (feed *feed) update(s *session, queue *store.Queue) {
 }
 
 // next returns the source whose turn it is, of those that may have something ready. If there is
-// none, it returns when to look again, or else latest.
-func (feed *feed) next(now, latest time.Time) (*source, time.Time) {
+// none, it returns when to look again.
+func (feed *feed) next(now time.Time) (*source, time.Time) {
+	latest := now.Add(longestPoll)
 	if feed.queue == nil || feed.queue.Settings.Paused {
 		return nil, latest
 	}
 	if now.Before(feed.tokensAt) {
-		return nil, earlier(latest, feed.tokensAt)
+		return nil, feed.tokensAt
 	}
 	for step := range feed.queue.Shards {
 		switch source := feed.sources[(feed.turn+1+step)%len(feed.queue.Shards)]; {
 		case source.stalled.Load() && source.backedUp():
+			latest = earlier(latest, now.Add(pollInterval/10))
 		case source.hinted.Load() || !now.Before(source.readAt):
 			return source, latest
 		default:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,8 +14,9 @@ import (
 const (
 	// pollInterval bounds the wait for an entry that came without a hint, as another client's does.
 	pollInterval = 500 * time.Millisecond
-	// With many shards it grows, up to tenfold, so that polling them takes at most one read in pollPace.
-	pollPace = 5 * time.Millisecond
+	// With many shards it grows, so that polling them takes at most one read in pollPace.
+	pollPace    = 5 * time.Millisecond
+	longestPoll = 10 * pollInterval
 	// reopenPolls is how many of those intervals pass before new settings show whose hint was lost.
 	reopenPolls = 10
 )
@@ -30,20 +30,19 @@ type fetcher struct {
 	*session
 	feeds  []*feed
 	byName map[string]*feed
-	// Only the active feeds can have something ready, until surveyAt or until something has changed.
-	active   []*feed
-	surveyAt time.Time
-	changed  atomic.Bool
-	// progress is the least of any feed that had something ready, as of the last read.
-	progress float64
+	rota   *rota
+	roused chan *feed // by a hint; it has room for all
+
+	anyStale atomic.Bool
+	reopenAt time.Time // the earliest of any feed
 	shards   int       // of all the feeds
 	suspects []*source // whose last read failed
 }
 
 func newFetcher(s *session) *fetcher {
-	f := &fetcher{session: s, byName: map[string]*feed{}}
-	for _, name := range s.config.Queues {
-		f.byName[name] = &feed{name: name, weight: float64(cmp.Or(s.config.Weights[name], 1))}
+	f := &fetcher{session: s, byName: map[string]*feed{}, rota: newRota(&s.config), roused: make(chan *feed, len(s.config.Queues))}
+	for order, name := range s.config.Queues {
+		f.byName[name] = &feed{name: name, order: order, weight: float64(cmp.Or(s.config.Weights[name], 1))}
 		f.feeds = append(f.feeds, f.byName[name])
 	}
 	return f
@@ -54,21 +53,24 @@ func (f *fetcher) run(ctx context.Context) error {
 	defer timer.Stop()
 	for ctx.Err() == nil {
 		now := time.Now()
-		if f.changed.Swap(false) || !now.Before(f.surveyAt) {
+		if f.anyStale.Swap(false) || !now.Before(f.reopenAt) {
 			if err := f.reopen(ctx, now); err != nil {
 				return err
 			}
-			f.survey(now)
 		}
-		wakeAt := f.clearSuspects(ctx, now)
+		for range len(f.roused) {
+			feed := <-f.roused
+			feed.roused.Store(false)
+			f.rota.place(feed, now)
+		}
+		wakeAt := earlier(f.reopenAt, f.clearSuspects(ctx, now))
 		if free := f.config.Concurrency - int(f.running.Load()); free > 0 {
-			feed, source, share, next := f.pick(now)
 			// A source that is only a moment behind with its results keeps its turn.
-			if source != nil && !source.backedUp() {
-				f.read(ctx, feed, source, min(free, share, store.MaxBatch))
+			if feed, source := f.rota.next(now); source != nil && !source.backedUp() {
+				f.read(ctx, feed, source, min(free, f.rota.share(feed), store.MaxBatch))
 				continue
 			}
-			wakeAt = earlier(wakeAt, next)
+			wakeAt = earlier(wakeAt, f.rota.asleep.Next())
 		}
 		timer.Reset(time.Until(wakeAt))
 		select {
@@ -83,37 +85,44 @@ func (f *fetcher) run(ctx context.Context) error {
 // reopen brings up to date the settings of the feeds that are stale, and of one that is merely due:
 // on a slow Redis, going through many could leave no time for reading.
 func (f *fetcher) reopen(ctx context.Context, now time.Time) error {
-	routine := true
+	f.reopenAt = now.Add(longestPoll)
+	routineDone := false
 	for _, feed := range f.feeds {
-		switch {
-		case feed.stale.Swap(false):
-		case now.Before(feed.reopenAt) || feed.queue != nil && !routine:
-			continue
-		default:
-			routine = false
+		stale := feed.stale.Swap(false)
+		routine := !stale && !now.Before(feed.reopenAt) && (feed.queue == nil || !routineDone)
+		if stale || routine {
+			if err := f.open(ctx, feed); err != nil || ctx.Err() != nil {
+				return err
+			}
 		}
-		queue, err := f.client.store.Open(ctx, feed.name, store.Create)
-		switch {
-		case ctx.Err() != nil:
-			return nil //nolint:nilerr // Stopping is what was asked for.
-		case errors.Is(err, ErrUnavailable):
-			f.client.outage.Failed("open queue "+feed.name, err)
-			feed.reopenAt = time.Now().Add(feed.backoff.Next())
-		case err != nil:
-			return inQueue(feed.name, err)
-		default:
-			feed.backoff.Reset()
-			f.shards -= len(feed.sources)
-			feed.update(f.session, queue)
-			f.shards += len(feed.sources)
-			feed.reopenAt = time.Now().Add(reopenPolls * f.poll())
-		}
+		routineDone, f.reopenAt = routineDone || routine, earlier(f.reopenAt, feed.reopenAt)
+	}
+	return nil
+}
+
+// open fails only for what waiting cannot mend.
+func (f *fetcher) open(ctx context.Context, feed *feed) error {
+	queue, err := f.client.store.Open(ctx, feed.name, store.Create)
+	switch {
+	case ctx.Err() != nil:
+	case errors.Is(err, ErrUnavailable):
+		f.client.outage.Failed("open queue "+feed.name, err)
+		feed.reopenAt = time.Now().Add(feed.backoff.Next())
+	case err != nil:
+		return inQueue(feed.name, err)
+	default:
+		feed.backoff.Reset()
+		f.shards -= len(feed.sources)
+		feed.update(f.session, queue)
+		f.shards += len(feed.sources)
+		feed.reopenAt = time.Now().Add(reopenPolls * f.poll())
+		f.rota.place(feed, time.Now())
 	}
 	return nil
 }
 
 func (f *fetcher) poll() time.Duration {
-	return min(max(time.Duration(max(f.shards, len(f.feeds)))*pollPace, pollInterval), 10*pollInterval)
+	return min(max(time.Duration(max(f.shards, len(f.feeds)))*pollPace, pollInterval), longestPoll)
 }
 
 // clearSuspects hands back what failed reads left pending. That cannot wait for a source's next read,
@@ -134,44 +143,6 @@ func (f *fetcher) clearSuspects(ctx context.Context, now time.Time) time.Time {
 	return next
 }
 
-// survey saves each read from looking at every one of many queues.
-func (f *fetcher) survey(now time.Time) {
-	f.active, f.surveyAt = f.active[:0], now.Add(pollInterval)
-	for _, feed := range f.feeds {
-		var source *source
-		if source, f.surveyAt = feed.next(now, earlier(f.surveyAt, feed.reopenAt)); source != nil {
-			f.active = append(f.active, feed)
-		}
-	}
-}
-
-// pick chooses the source to read next, and its feed's share of the handlers among the feeds that
-// may have something ready. If there is none, it returns when to look again.
-func (f *fetcher) pick(now time.Time) (chosen *feed, from *source, share int, next time.Time) {
-	next = f.surveyAt
-	var weights float64
-	for _, feed := range f.active {
-		var source *source
-		if source, next = feed.next(now, next); source == nil {
-			continue
-		}
-		if f.config.Strict {
-			return feed, source, f.config.Concurrency, next
-		}
-		// A queue saves up no turns while it is idle.
-		feed.progress, weights = max(feed.progress, f.progress), weights+feed.weight
-		if chosen == nil || feed.progress < chosen.progress {
-			chosen, from = feed, source
-		}
-	}
-	if chosen != nil {
-		f.progress, share = chosen.progress, int(math.Ceil(float64(f.config.Concurrency)*chosen.weight/weights))
-		// Among many busy queues, small reads would cost more than their messages. Progress evens it out.
-		share = max(share, f.config.Concurrency/4)
-	}
-	return chosen, from, share, next
-}
-
 func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count int) {
 	var block time.Duration
 	if len(f.feeds) == 1 && len(feed.queue.Shards) == 1 && feed.queue.Settings.RateCount == 0 {
@@ -183,12 +154,10 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 		}
 	}
 	entries, now, err := feed.read(ctx, source, count, block, f.poll())
-	// A read that finds nothing takes its turn too, or on a slow Redis an idle queue could take them all.
-	feed.progress += float64(max(len(entries), 1)) / feed.weight
+	f.rota.charge(feed, len(entries))
 	if err != nil {
 		if errors.Is(err, store.ErrStale) {
-			feed.stale.Store(true)
-			f.changed.Store(true)
+			f.markStale(feed)
 		} else if ctx.Err() == nil {
 			f.client.outage.Failed("read queue "+feed.name, err)
 		}
@@ -201,7 +170,13 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 	f.client.outage.Succeeded()
 	source.backoff.Reset()
 
-	overtaken := block > 0 && len(entries) > 0 && f.rulesChanged(ctx, feed)
+	if len(entries) > 0 {
+		f.start(ctx, feed, source, entries, now, block > 0 && f.rulesChanged(ctx, feed))
+	}
+}
+
+// start gives each entry a handler, unless it must not run. The time is Redis's, as of the read.
+func (f *fetcher) start(ctx context.Context, feed *feed, source *source, entries []store.Entry, now int64, overtaken bool) {
 	f.starting.Lock()
 	defer f.starting.Unlock()
 	tasks := source.hold(feed.queue, entries)
@@ -217,15 +192,13 @@ func (f *fetcher) read(ctx context.Context, feed *feed, source *source, count in
 			t.finish(store.Expired, nil)
 			// If the TTL is no longer the queue's, the message comes straight back.
 			feed.reopenAt = earlier(feed.reopenAt, time.Now().Add(pollInterval/10))
-			f.surveyAt = earlier(f.surveyAt, feed.reopenAt)
+			f.reopenAt = earlier(f.reopenAt, feed.reopenAt)
 		default:
 			f.running.Add(1)
 			f.workers.do(t.run)
 		}
 	}
-	if len(tasks) > 0 {
-		f.letQuickHandlersFinish()
-	}
+	f.letQuickHandlersFinish()
 }
 
 // rulesChanged reports whether what may start has changed while a read was blocked.
@@ -241,37 +214,13 @@ func (f *fetcher) rulesChanged(ctx context.Context, feed *feed) bool {
 	return current.TTL != old.TTL || current.RateCount != old.RateCount || current.MaxBody != old.MaxBody
 }
 
-// vet refuses an entry that another client wrote, if no send would have accepted it.
-func vet(queue *store.Queue, entry *store.Entry) (store.Verdict, error) {
-	if entry.Malformed != "" {
-		return store.Malformed, errors.New("the entry is malformed: " + entry.Malformed)
-	}
-	if !entry.Foreign {
-		return "", nil
-	}
-	err := cmp.Or(checkBody(queue.Name, entry.Body, queue.Settings.MaxBody), checkForeign(&entry.Message))
-	if errors.Is(err, ErrTooLarge) {
-		return store.Oversized, err
-	}
-	return store.Malformed, err
-}
-
-// checkForeign holds another client's entry to the limits that are the same in every queue.
-func checkForeign(message *store.Message) error {
-	if !message.Foreign {
-		return nil
-	}
-	return cmp.Or(checkLabel("kind", message.Kind), checkHeaders(message.Headers))
-}
-
 // hear takes a hint. It runs on another goroutine than the fetcher's.
 func (f *fetcher) hear(hint store.Hint) {
-	defer signal(f.wake)
-	defer f.changed.Store(true)
 	feed := f.byName[hint.Queue]
 	if feed == nil {
 		return
 	}
+	defer f.rouse(feed)
 	feed.mu.Lock()
 	defer feed.mu.Unlock()
 	switch {
@@ -279,14 +228,26 @@ func (f *fetcher) hear(hint store.Hint) {
 		for _, source := range feed.sources {
 			source.hinted.Store(true)
 		}
-		feed.stale.Store(true)
+		f.markStale(feed)
 	case hint.Kind == store.HintSettings || hint.Shard >= len(feed.sources):
-		feed.stale.Store(true)
+		f.markStale(feed)
 	case hint.Kind == store.HintReady:
 		feed.sources[hint.Shard].hinted.Store(true)
 	case hint.Kind == store.HintCancel && hint.Consumer == f.name:
 		feed.sources[hint.Shard].cancel(hint.Entry)
 	}
+}
+
+func (f *fetcher) markStale(feed *feed) {
+	feed.stale.Store(true)
+	f.anyStale.Store(true)
+}
+
+func (f *fetcher) rouse(feed *feed) {
+	if !feed.roused.Swap(true) {
+		f.roused <- feed
+	}
+	signal(f.wake)
 }
 
 func (f *fetcher) allSources() []*source {

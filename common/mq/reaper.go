@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
+	"github.com/duestream/duestream/common/internal/wheel"
 )
 
 // ReaperConfig configures a [Reaper]. It has no settings yet: a queue's own say how it is tended.
@@ -37,10 +38,7 @@ func (r *Reaper) Run(ctx context.Context) error {
 	if err := r.client.awaitRedis(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	round := &round{
-		client: r.client, start: time.Now(), shards: map[shardID]progress{},
-		wake: make(chan struct{}, 1),
-	}
+	round := &round{client: r.client, wake: make(chan struct{}, 1), shards: map[shardID]progress{}, alarms: wheel.NewAlarms[shardID]()}
 	defer r.client.store.ListenAsReaper(round.hear)()
 	var goroutines sync.WaitGroup
 	defer goroutines.Wait()

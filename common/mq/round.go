@@ -42,13 +42,11 @@ const (
 // the back of the line, so a flood in one delays no other.
 type round struct {
 	client *Client
-	start  time.Time // of the wheel's ticks, which are milliseconds
-
-	wake chan struct{}
+	wake   chan struct{}
 
 	mu     sync.Mutex
 	shards map[shardID]progress
-	wheel  wheel.Wheel[shardID]
+	alarms *wheel.Alarms[shardID]
 	line   []shardID
 	visits int
 }
@@ -60,12 +58,16 @@ type visit struct {
 }
 
 func (r *round) run(ctx context.Context, goroutines *sync.WaitGroup) {
+	visitors := newWorkers()
+	defer visitors.dismiss()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
 		due, sleep := r.takeDue()
 		for _, shard := range due {
-			goroutines.Go(func() {
+			goroutines.Add(1)
+			visitors.do(func() {
+				defer goroutines.Done()
 				slow := time.AfterFunc(slowVisit, r.freeSlot)
 				if r.plan(r.visit(ctx, shard)); slow.Stop() {
 					r.freeSlot()
@@ -87,7 +89,7 @@ func (r *round) run(ctx context.Context, goroutines *sync.WaitGroup) {
 func (r *round) takeDue() ([]shardID, time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, shard := range r.wheel.Advance(r.tick(time.Now())) {
+	for _, shard := range r.alarms.Due(time.Now()) {
 		r.enqueue(shard)
 	}
 	count := min(len(r.line), maxVisits-r.visits)
@@ -96,14 +98,8 @@ func (r *round) takeDue() ([]shardID, time.Duration) {
 	for _, shard := range due {
 		r.shards[shard] = visiting
 	}
-	next, ok := r.wheel.Next()
-	if !ok {
-		return due, time.Hour
-	}
-	return due, time.Until(r.start.Add(duration(int64(next)))) //nolint:gosec // Ticks count from the start.
+	return due, time.Until(r.alarms.Next())
 }
-
-func (r *round) tick(t time.Time) uint64 { return uint64(max(t.Sub(r.start).Milliseconds(), 0)) }
 
 func (r *round) enqueue(shard shardID) {
 	r.shards[shard], r.line = inLine, append(r.line, shard)
@@ -128,7 +124,7 @@ func (r *round) plan(done visit) {
 		r.enqueue(done.shard)
 	default:
 		r.shards[done.shard] = asleep
-		r.wheel.Set(done.shard, r.tick(done.next)+1)
+		r.alarms.Set(done.shard, done.next)
 	}
 	if done.shard.index == 0 {
 		for index := 1; index < done.shards; index++ {
@@ -178,7 +174,7 @@ func (r *round) hear(hint store.Hint) {
 		r.shards[shard] = revisit
 	case inLine, revisit:
 	default:
-		r.wheel.Remove(shard)
+		r.alarms.Remove(shard)
 		r.enqueue(shard)
 	}
 }

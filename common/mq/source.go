@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -166,12 +167,10 @@ func (s *source) renew() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
+	switch err = cmp.Or(err, unseenErr); {
 	case s.renewal == nil:
 	case err != nil:
 		s.client.outage.Failed("renew leases in queue "+s.shard.Queue, err)
-		s.renewal.Reset(s.heartbeat / 3)
-	case unseenErr != nil:
 		s.renewal.Reset(s.heartbeat / 3)
 	default:
 		s.renewal.Reset(s.heartbeat)

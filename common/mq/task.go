@@ -35,9 +35,6 @@ type timeout struct {
 }
 
 func newTasks(s *source, queue *store.Queue, entries []store.Entry) []task {
-	if len(entries) == 0 {
-		return nil
-	}
 	ctx, shared := s.handlerContext, &timeout{stop: func() {}}
 	if s.config.Timeout > 0 {
 		shared.deadline = time.Now().Add(s.config.Timeout)
