@@ -66,9 +66,12 @@ func TestTheFaultHarnessCatchesAMissingGuard(t *testing.T) {
 		},
 		"replay guard": {
 			program: "producer",
-			edits:   []faultEdit{{"prelude/1_shard.lua", "  if record then\n", "  if false then\n"}},
-			fault:   faults.LoseReplies,
-			want:    []faults.Breach{faults.Twice, faults.WrongTotals},
+			edits: []faultEdit{
+				{"prelude/1_shard.lua", "  if record then\n", "  if false then\n"},
+				{"append.lua", "if record then\n", "if false then\n"},
+			},
+			fault: faults.LoseReplies,
+			want:  []faults.Breach{faults.Twice, faults.WrongTotals},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,22 +4,28 @@ package main
 import (
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/daemon"
+	"github.com/duestream/duestream/common/service/units"
 )
 
 func main() {
+	var config mq.ReaperConfig
 	cliapp.Main("reaper", "keep time for duestream queues", daemon.New("reaper").Command(&cliapp.Command{
 		Name: "run", Summary: "fire due messages and take back those whose consumer died", Usage: "[options]",
 		Details:  "It tends every queue of the namespace. One reaper is enough, and any number may run at once.",
 		Examples: []string{"reaper run", "reaper run --redis redis://127.0.0.1:6380 --namespace shop", "reaper run --metrics-listen 127.0.0.1:7390 --log-format json"},
-		Run:      run,
+		Flags: []cli.Flag{cliapp.Flag(&config.FloodRate, "flood-rate",
+			"while other queues have timers coming due, make about `N` overdue messages of a shard ready each second (default: 10000)", units.ParsePositive)},
+		Run: func(ctx context.Context, env *cliapp.Env) error { return run(ctx, env, config) },
 	}))
 }
 
-func run(ctx context.Context, env *cliapp.Env) error {
-	reaper, err := mq.NewReaper(env.Client, mq.ReaperConfig{})
+func run(ctx context.Context, env *cliapp.Env, config mq.ReaperConfig) error {
+	reaper, err := mq.NewReaper(env.Client, config)
 	if err != nil {
 		return err
 	}

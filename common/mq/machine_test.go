@@ -126,9 +126,9 @@ func (m *machine) reap(t *rapid.T) {
 	for _, shard := range m.queue.Shards {
 		var wait time.Duration
 		for wait == 0 {
-			var err error
-			wait, err = m.client.tend(t.Context(), shard)
+			visit, err := m.client.tend(t.Context(), shard, 0)
 			check(t, err)
+			wait = visit.Next
 			if m.tend(shard.Index); m.replay {
 				m.tend(shard.Index)
 			}

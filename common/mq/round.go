@@ -20,6 +20,8 @@ const (
 	discoverInterval = time.Second
 	// revisitAfterError is short, since timers come due meanwhile.
 	revisitAfterError = 250 * time.Millisecond
+	// closeTimers is how soon after a visit a timer must be due, for floods to make way for it.
+	closeTimers = 10 * time.Millisecond
 )
 
 type shardID struct {
@@ -39,22 +41,26 @@ const (
 
 // A round is one Run of a reaper. Each shard sleeps in a timing wheel until its next timer or chore
 // is due, and then joins a line. A visit does a bounded amount of work, and a shard with more goes to
-// the back of the line, so a flood in one delays no other.
+// the back of the line, so a flood in one holds up no other.
 type round struct {
-	client *Client
-	wake   chan struct{}
+	*Reaper
+	wake chan struct{}
 
 	mu     sync.Mutex
 	shards map[shardID]progress
 	alarms *wheel.Alarms[shardID]
 	line   []shardID
 	visits int
+	// Floods are paced until then, for the sake of a shard whose timers come close together.
+	paceUntil time.Time
 }
 
 type visit struct {
 	shard  shardID
 	shards int       // that its queue has
 	next   time.Time // zero if the shard is no more
+	// pressing says that it has a timer within closeTimers.
+	pressing bool
 }
 
 func (r *round) run(ctx context.Context, goroutines *sync.WaitGroup) {
@@ -115,6 +121,9 @@ func (r *round) freeSlot() {
 func (r *round) plan(done visit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if done.pressing {
+		r.paceUntil = time.Now().Add(2 * closeTimers)
+	}
 	switch {
 	case r.shards[done.shard] == revisit:
 		r.enqueue(done.shard)
@@ -139,14 +148,27 @@ func (r *round) adopt(shard shardID) {
 	}
 }
 
+// pace is how many of a flood's messages to promote each millisecond, or 0 for all that can be.
+func (r *round) pace(now time.Time) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now.After(r.paceUntil) {
+		return 0
+	}
+	return r.config.FloodRate / 1000
+}
+
 func (r *round) visit(ctx context.Context, shard shardID) visit {
 	done := visit{shard: shard}
 	err := r.client.store.WithQueue(ctx, shard.queue, store.Existing, func(queue *store.Queue) error {
 		if done.shards = len(queue.Shards); shard.index >= done.shards {
 			return nil
 		}
-		wait, err := r.client.tend(ctx, queue.Shards[shard.index])
-		done.next = time.Now().Add(wait)
+		// Counting from the call, and not from its reply, allows for the next call's way to Redis.
+		called := time.Now()
+		found, err := r.client.tend(ctx, queue.Shards[shard.index], r.pace(called))
+		done.next = called.Add(found.Next)
+		done.pressing = found.NextTimer != 0 && found.NextTimer-found.Now <= closeTimers.Milliseconds()
 		return err
 	})
 	switch {

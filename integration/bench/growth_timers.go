@@ -183,6 +183,7 @@ func (g *growth) floods(ctx context.Context) error {
 	usual := scaled(100_000)
 	due := sizes(usual, "due at once")
 	late := g.compare(comparison{work: fmt.Sprintf("alone, and beside %d due in another queue: p99 lateness", 10*usual), format: milliseconds, atMostTimes: 2})
+	floodRate := g.compare(comparison{work: due + ": their rate, beside those timers", format: rate})
 	longest := g.compare(comparison{work: due + ": longest script", format: milliseconds, atMost: 20})
 	ofConsumer := g.compare(comparison{work: due + ": consumer's peak memory", format: unit("%.1f MB"), atMostTimes: 1.2})
 	ofReaper := g.compare(comparison{work: due + ": reaper's peak memory", format: unit("%.1f MB"), atMostTimes: 1.2})
@@ -202,7 +203,9 @@ func (g *growth) floods(ctx context.Context) error {
 		}
 		defer consumer.Kill()
 		p99, err := s.lateness(ctx, func(reaper program) error {
+			start := time.Now()
 			err := s.await(ctx, floodQueue, func(stats mq.QueueStats) bool { return stats.Totals.Handled == int64(count) })
+			floodRate.add(s, float64(count)/time.Since(start).Seconds())
 			consumerPeak, consumerErr := consumer.peakMemory()
 			reaperPeak, reaperErr := reaper.peakMemory()
 			ofConsumer.add(s, consumerPeak/1e6)

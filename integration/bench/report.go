@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -18,6 +19,8 @@ type row struct {
 	atMost                    *float64
 	// against is a row of our own to take the ratio to, in place of the peers.
 	against *row
+	// ofRaw is a row of which to show our share of raw streams, in place of a measurement of its own.
+	ofRaw *row
 }
 
 func rate(perSecond float64) string { return fmt.Sprintf("%.1fk/s", perSecond/1000) }
@@ -39,6 +42,9 @@ var (
 	delayedBytes = &row{work: "Redis bytes per delayed message", format: unit("%.0f"), atMostTimes: 0.6}
 	recovery     = &row{work: "SIGKILL to rerun", format: unit("%.1f s"), atMost: new(12.0)}
 
+	drainOfRaw   = &row{work: "drain, 100 handlers, to raw streams", ofRaw: drain100, atLeastTimes: 0.75}
+	batchesOfRaw = &row{work: "send in batches, to raw streams", ofRaw: sendBatches, atLeastTimes: 0.8}
+
 	sendAndCancel = &row{work: "keyed send and cancel, 64 callers", format: rate}
 	httpSingles   = &row{work: "HTTP intake, 64 connections", format: rate}
 	httpBatches   = &row{work: "HTTP intake, in batches", format: rate}
@@ -54,7 +60,7 @@ var (
 
 	rows = []*row{
 		drain100, drain10, sendOne, sendMany, sendBatches, backlogRate, latenessP99, earlyTimers, readyBytes, delayedBytes, recovery,
-		sendAndCancel, httpSingles, httpBatches, importRate, importMemory,
+		drainOfRaw, batchesOfRaw, sendAndCancel, httpSingles, httpBatches, importRate, importMemory,
 		sendUnobserved, sendMetered, sendTraced, drainUnobserved, drainMetered, drainTraced,
 	}
 )
@@ -90,7 +96,7 @@ var verdict = map[bool]string{true: "met", false: "MISSED"}
 
 // judge returns duestream's ratio to the better peer, the target, and whether that is met.
 func (r results) judge(row *row) []string {
-	ours, measured := r.figure(row, duestream{}.name())
+	ours, measured := r.figure(cmp.Or(row.ofRaw, row), duestream{}.name())
 	var peers []float64
 	for _, peer := range []system{asynqSystem{}, bullmq{}} {
 		if value, ok := r.figure(row, peer.name()); ok {
@@ -98,6 +104,9 @@ func (r results) judge(row *row) []string {
 		}
 	}
 	if value, ok := r.figure(row.against, duestream{}.name()); ok {
+		peers = []float64{value}
+	}
+	if value, ok := r.figure(row.ofRaw, raw{}.name()); ok {
 		peers = []float64{value}
 	}
 	switch {
@@ -130,7 +139,7 @@ func (b *bench) report(ctx context.Context, out io.Writer, absent []string) {
 	printRow(out, header...)
 	printRow(out, slices.Repeat([]string{"---"}, len(header))...)
 	for _, row := range rows {
-		if b.results[row] == nil {
+		if b.results[cmp.Or(row.ofRaw, row)] == nil {
 			continue
 		}
 		cells := []string{row.work}

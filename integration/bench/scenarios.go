@@ -39,7 +39,7 @@ func isOurs(s system) bool  { return s.name() == duestream{}.name() }
 
 const (
 	batchSize       = 1000
-	scenarioTimeout = 10 * time.Minute
+	scenarioTimeout = 20 * time.Minute
 )
 
 type bench struct {

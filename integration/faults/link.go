@@ -16,7 +16,7 @@ import (
 
 // Replies by which a link knows what its process is in the middle of.
 var (
-	plainReceipt  = regexp.MustCompile(`^\$\d+\r\n([^\r]*\n)?\d{13}-\d+\r?\n`) // which has no key to fall back on
+	plainReceipt  = regexp.MustCompile(`^\$\d+\r\n([^\r]*\n)?\d{13}-\d+( \d+)?\r?\n`) // which has no key to fall back on
 	keyedReceipt  = regexp.MustCompile(`\ncreated `)
 	cancelReceipt = regexp.MustCompile(`"state":"(scheduled|ready)"`)
 	entriesRead   = regexp.MustCompile(`\n_due\r`)

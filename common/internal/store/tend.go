@@ -13,6 +13,7 @@ type Visit struct {
 	Next      time.Duration // until the shard needs another
 	Reclaimed int64
 	Trimmed   int64 // running entries that another client had deleted
+	NextTimer int64 // when it is due; 0 if there is none, or the shard has a flood of overdue ones
 
 	// What is due, and left for the caller.
 	Outbox bool
@@ -20,15 +21,16 @@ type Visit struct {
 	Now    int64
 }
 
-// Tend does a bounded amount of whatever is due on the shard.
-func (s *Shard) Tend(ctx context.Context) (Visit, error) {
-	reply, err := s.run(ctx, tendScript, s.revision).Slice()
+// Tend does a bounded amount of whatever is due on the shard. Unless pace is 0, it promotes only about
+// that many of a flood's messages each millisecond.
+func (s *Shard) Tend(ctx context.Context, pace int) (Visit, error) {
+	reply, err := s.run(ctx, tendScript, s.revision, pace).Slice()
 	if err != nil {
 		return Visit{}, err
 	}
 	n := elements[int64](reply)
-	visit := Visit{Next: time.Duration(n[0]) * time.Microsecond, Reclaimed: n[1], Trimmed: n[2], Outbox: n[3] == 1, Now: n[4]}
-	crons, _ := reply[5].([]any)
+	visit := Visit{Next: time.Duration(n[0]) * time.Microsecond, Reclaimed: n[1], Trimmed: n[2], Outbox: n[3] == 1, Now: n[4], NextTimer: n[5]}
+	crons, _ := reply[6].([]any)
 	for _, cron := range crons {
 		parts := elements[string](cron)
 		due := DueCron{Name: parts[0], Due: parseScore(parts[1])}
