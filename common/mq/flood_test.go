@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -48,7 +49,7 @@ func TestAFloodIsPacedOnlyWhileOtherTimersPress(t *testing.T) {
 	if pace := paceAfter("other"); pace != 7 {
 		t.Fatalf("beside a timer that is close the pace is %d, want 7", pace)
 	}
-	if pace := r.pace(time.Now().Add(3 * closeTimers)); pace != 0 {
+	if pace := r.pace(time.Now().Add(2 * paceTime)); pace != 0 {
 		t.Fatalf("once no timer presses the pace is %d, want none", pace)
 	}
 
@@ -71,6 +72,38 @@ func TestAFloodIsPacedOnlyWhileOtherTimersPress(t *testing.T) {
 		ok(err)
 		if moved := rdb.XLen(t.Context(), "due:{flood:0}:stream").Val() - before; moved != int64(step.want) || visit.Next > time.Millisecond {
 			t.Errorf("%s promoted %d and rests for %v, want %d and at most 1ms", step.what, moved, visit.Next, step.want)
+		}
+	}
+}
+
+func TestAReaperStandsByOnlyWhileAnotherPromotes(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Connect(t, &redis.Options{Addr: redistest.Start(t)})
+	clock := redistest.StopClock(t, rdb)
+	first, firstErr := New(rdb, Config{})
+	second, secondErr := New(rdb, Config{})
+	if err := errors.Join(firstErr, secondErr); err != nil {
+		t.Fatal(err)
+	}
+	for _, after := range []int64{1, 2, 30} {
+		if _, err := first.Send(t.Context(), Message{Queue: "q", When: At(clock.Now().Add(duration(after)))}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, step := range []struct {
+		advance, rest int64 // milliseconds
+		reaper        *Client
+	}{{1, 1, first}, {0, 20, second}, {0, 1, first}, {1, 28, second}, {19, 20, first}, {1, 8, first}} {
+		clock.Advance(duration(step.advance))
+		err := step.reaper.withQueue(t.Context(), "q", func(queue *store.Queue) error {
+			visit, err := step.reaper.tend(t.Context(), queue.Shards[0], 0)
+			if want := duration(step.rest); visit.Next != want {
+				t.Errorf("after visit %d its reaper rests for %v, want %v", i, visit.Next, want)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 }

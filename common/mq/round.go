@@ -22,6 +22,8 @@ const (
 	revisitAfterError = 250 * time.Millisecond
 	// closeTimers is how soon after a visit a timer must be due, for floods to make way for it.
 	closeTimers = 10 * time.Millisecond
+	// paceTime is for how long they then do. It outlasts the rest of a reaper that stands by.
+	paceTime = 50 * time.Millisecond
 )
 
 type shardID struct {
@@ -122,7 +124,7 @@ func (r *round) plan(done visit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if done.pressing {
-		r.paceUntil = time.Now().Add(2 * closeTimers)
+		r.paceUntil = time.Now().Add(paceTime)
 	}
 	switch {
 	case r.shards[done.shard] == revisit:

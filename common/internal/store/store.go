@@ -40,6 +40,7 @@ type Store struct {
 	rdb          redis.UniversalClient
 	cluster      *cluster // nil unless rdb is one
 	namespace    string
+	name         string // tells this reaper from others
 	waitReplicas int
 	callers      callerPool
 	hints        hintHub
@@ -50,7 +51,7 @@ type Store struct {
 
 // New returns the store of a namespace, without contacting Redis.
 func New(rdb redis.UniversalClient, namespace string, waitReplicas int, log *slog.Logger) *Store {
-	s := &Store{rdb: rdb, namespace: namespace, waitReplicas: waitReplicas}
+	s := &Store{rdb: rdb, namespace: namespace, name: NewNonce(), waitReplicas: waitReplicas}
 	if client, ok := rdb.(*redis.ClusterClient); ok {
 		s.cluster = &cluster{ClusterClient: client}
 	}

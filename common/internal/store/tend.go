@@ -24,7 +24,7 @@ type Visit struct {
 // Tend does a bounded amount of whatever is due on the shard. Unless pace is 0, it promotes only about
 // that many of a flood's messages each millisecond.
 func (s *Shard) Tend(ctx context.Context, pace int) (Visit, error) {
-	reply, err := s.run(ctx, tendScript, s.revision, pace).Slice()
+	reply, err := s.run(ctx, tendScript, s.revision, pace, s.store.name).Slice()
 	if err != nil {
 		return Visit{}, err
 	}
