@@ -22,21 +22,26 @@ tasks:
 
   test:servers:
     desc: Run the tests on this machine's Redis, and on Redis 8 and Valkey 9 from conda-forge. It needs micromamba.
-    preconditions:
-      - {sh: command -v micromamba, msg: 'micromamba is missing: it installs Redis 8 and Valkey 9 from conda-forge'}
     cmds:
       - task: test
-      - {task: test:conda, vars: {NAME: redis-server, VERSION: 8}}
-      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9}}
+      - {task: test:conda, vars: {NAME: redis-server, VERSION: 8, TESTS: ./...}}
+      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9, TESTS: ./...}}
+
+  test:format:
+    desc: Run the snapshot of the stored format on Valkey 9 from conda-forge. It needs micromamba.
+    cmds:
+      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9, TESTS: -run Format ./integration}}
 
   test:conda:
     internal: true
+    preconditions:
+      - {sh: command -v micromamba, msg: 'micromamba is missing: it installs {{.NAME}} from conda-forge'}
     vars:
       PREFIX: '{{.ROOT_DIR}}/.servers/{{.NAME}}'
     cmds:
       - test -x '{{.PREFIX}}/bin/{{.NAME}}' || micromamba create -q -y -p '{{.PREFIX}}' -c conda-forge '{{.NAME}}={{.VERSION}}'
       - "'{{.PREFIX}}/bin/{{.NAME}}' --version"
-      - DUESTREAM_TEST_REDIS_SERVER='{{.PREFIX}}/bin/{{.NAME}}' {{.GO_TEST}} {{.CLI_ARGS}} ./...
+      - DUESTREAM_TEST_REDIS_SERVER='{{.PREFIX}}/bin/{{.NAME}}' {{.GO_TEST}} {{.CLI_ARGS}} {{.TESTS}}
 
   soak:
     desc: Run a million messages through at least 200 faults, and print the ledger. Flags follow --.

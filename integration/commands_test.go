@@ -1,15 +1,18 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/duestream/duestream/common/mqtest"
@@ -18,16 +21,25 @@ import (
 // TestCommands runs the scripts in testdata/commands, each with a Redis of its own.
 func TestCommands(t *testing.T) {
 	t.Parallel()
-	testscript.Run(t, testscript.Params{
-		Dir: "testdata/commands", RequireExplicitExec: true,
+	testscript.Run(t, scriptParams(t, "testdata/commands/*.txtar"))
+}
+
+func scriptParams(t *testing.T, pattern string) testscript.Params {
+	t.Helper()
+	files, err := filepath.Glob(pattern)
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no script matches %s (%v)", pattern, err)
+	}
+	return testscript.Params{
+		Files: files, RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			addr := mqtest.Redis(t)
 			env.Vars = append(env.Vars, "ADDR="+addr, "DUESTREAM_REDIS=redis://"+addr, "TZ=Asia/Shanghai", raceOptions)
 			env.Setenv("PATH", binaries+string(os.PathListSeparator)+env.Getenv("PATH"))
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "until": until, "capture": capture},
-	})
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "until": until, "capture": capture, "redis": redisCommand},
+	}
 }
 
 // exits CODE COMMAND... runs a command that must exit with the code.
@@ -51,6 +63,17 @@ func until(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Fatalf("no match in a minute (%v)", err)
 		}
 	}
+}
+
+// redis WORDS... sends a command to the script's Redis.
+func redisCommand(ts *testscript.TestScript, _ bool, args []string) {
+	rdb := redis.NewClient(&redis.Options{Addr: ts.Getenv("ADDR")})
+	defer rdb.Close()
+	words := make([]any, len(args))
+	for i, arg := range args {
+		words[i] = arg
+	}
+	ts.Check(rdb.Do(context.Background(), words...).Err())
 }
 
 // capture NAME PATTERN sets a variable to the first group of a pattern in the last output.

@@ -109,6 +109,9 @@ func TestCommandsConfigKeysAndRoutesKeepTheirBaseline(t *testing.T) {
 	for program, commands := range s.commandsByProgram() {
 		for _, command := range commands {
 			_, options, _ := strings.Cut(s.run(program, command, "--help"), "\nOPTIONS:\n")
+			for _, variable := range regexp.MustCompile(`\$[A-Z_]+`).FindAllString(options, -1) {
+				lines = append(lines, program+" "+command+" "+variable)
+			}
 			for _, match := range option.FindAllStringSubmatch(options, -1) {
 				lines = append(lines, program+" "+command+" "+match[1]+map[bool]string{true: " VALUE"}[match[2] != ""])
 			}
@@ -121,14 +124,24 @@ func TestCommandsConfigKeysAndRoutesKeepTheirBaseline(t *testing.T) {
 
 	_, url := s.serve()
 	type schema struct{ Properties map[string]struct{} }
+	type operation struct {
+		Parameters []struct {
+			Name string
+			Ref  string `json:"$ref"`
+		}
+	}
 	openAPI := decode[struct {
-		Paths      map[string]struct{ Get, Post, Patch, Delete *struct{} }
+		Paths      map[string]struct{ Get, Post, Patch, Delete *operation }
 		Components struct{ Schemas map[string]schema }
 	}](s, s.request("GET", url+"/v1/openapi.json", "").body)
 	for path, methods := range openAPI.Paths {
-		for method, operation := range map[string]*struct{}{"GET": methods.Get, "POST": methods.Post, "PATCH": methods.Patch, "DELETE": methods.Delete} {
-			if operation != nil {
-				lines = append(lines, "route "+method+" "+path)
+		for method, operation := range map[string]*operation{"GET": methods.Get, "POST": methods.Post, "PATCH": methods.Patch, "DELETE": methods.Delete} {
+			if operation == nil {
+				continue
+			}
+			lines = append(lines, "route "+method+" "+path)
+			for _, parameter := range operation.Parameters {
+				lines = append(lines, "route "+method+" "+path+" takes "+parameter.Name+strings.TrimPrefix(parameter.Ref, "#/components/parameters/"))
 			}
 		}
 	}

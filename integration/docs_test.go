@@ -67,8 +67,9 @@ func TestTheRecipesWorkAsWritten(t *testing.T) {
 
 func TestTheConfigPagesExampleWorks(t *testing.T) {
 	s := newSite(t)
-	s.env = append(s.env, "DUESTREAM_REDIS=", "REDIS_URL=redis://"+s.addr)
 	s.write("duestream.yml", s.blocks("config.md")[0].text)
+	s.run("duectl", "apply", "--config", "duestream.yml", "--dry-run") // DUESTREAM_REDIS wins, so REDIS_URL is not needed.
+	s.env = append(s.env, "DUESTREAM_REDIS=", "REDIS_URL=redis://"+s.addr)
 	s.contains(s.run("duectl", "apply", "--config", "duestream.yml"), `create schedule "report" of queue reports`)
 	consumer := s.start("consumer", "run", "--config", "duestream.yml")
 	consumer.await(&consumer.stderr, "consuming queues=reports,pings,orders")

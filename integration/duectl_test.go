@@ -144,7 +144,7 @@ func TestStatsSayWhatIsStuckAndWhy(t *testing.T) {
 
 	consumers := decode[[]struct {
 		Name    string
-		Longest float64 `json:"longest_seconds"`
+		Longest float64 `json:"oldest_running_seconds"`
 		Holds   []struct{ Key string }
 	}](s.site, s.run("duectl", "consumers", "--json"))
 	equal(s.site, len(consumers) == 1 && consumers[0].Longest > 0 && len(consumers[0].Holds) >= 2, true)

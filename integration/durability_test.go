@@ -146,7 +146,8 @@ func (l lagging) changes(queue string) map[string]func() error {
 			return err
 		},
 		"a schedule": func(c *mq.Client) error {
-			return c.PutSchedules(ctx, mq.Schedule{Queue: queue, Name: "s", Cron: "@yearly"})
+			_, err := c.PutSchedules(ctx, mq.Schedule{Queue: queue, Name: "s", Cron: "@yearly"})
+			return err
 		},
 	} {
 		client := l.topoClient(l.connect(), 1)

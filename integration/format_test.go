@@ -24,20 +24,12 @@ const formatSnapshot = "testdata/compat/format1.rdb"
 
 var formatWrite = flag.Bool("format.write", false, "write the snapshot of a format that has none yet; use Redis 7.0, whose files every later server reads")
 
-func (s *site) formatClient() (*mq.Client, *redis.Client) {
-	s.Helper()
-	rdb := redis.NewClient(&redis.Options{Addr: s.addr})
-	s.Cleanup(func() { rdb.Close() })
-	client, err := mq.New(rdb, mq.Config{})
-	s.ok(err)
-	return client, rdb
-}
-
 // writeFormatSnapshot leaves one of everything in Redis, each with a body that says what it is.
 func (s *site) writeFormatSnapshot() {
 	const century = 99 * 365 * 24 * time.Hour
 	ctx := s.Context()
-	client, rdb := s.formatClient()
+	rdb := redis.NewClient(&redis.Options{Addr: s.addr})
+	client := s.topoClient(rdb, 0)
 	send := func(queue, body string, m mq.Message) {
 		m.Queue, m.Body = queue, []byte(body)
 		_, err := client.Send(ctx, m)
@@ -82,9 +74,9 @@ func (s *site) writeFormatSnapshot() {
 	send("orders", "expired", mq.Message{TTL: time.Millisecond})
 	send("订单", "paused", mq.Message{Key: "paused"})
 	s.ok(rdb.XAdd(ctx, &redis.XAddArgs{Stream: "due:{orders:0}:stream", Values: []string{"body", "foreign"}}).Err())
-	s.ok(client.PutSchedules(ctx,
+	s.putSchedules(client,
 		mq.Schedule{Queue: "ticks", Name: "every", Every: time.Second, Body: []byte("every")},
-		mq.Schedule{Queue: "ticks", Name: "cron", Cron: "* * * * * *", TimeZone: "Asia/Shanghai", Body: []byte("cron")}))
+		mq.Schedule{Queue: "ticks", Name: "cron", Cron: "* * * * * *", TimeZone: "Asia/Shanghai", Body: []byte("cron")})
 
 	s.ok(rdb.Save(ctx).Err())
 	data, err := os.ReadFile(filepath.Join(rdb.ConfigGet(ctx, "dir").Val()["dir"], "dump.rdb"))
@@ -160,7 +152,8 @@ func TestFormat1OpensWholeAndRunsToTheEnd(t *testing.T) {
 func TestANewerFormatIsRefusedAndLeftAsItIs(t *testing.T) {
 	s := newSite(t)
 	s.loadFormatSnapshot()
-	_, rdb := s.formatClient()
+	rdb := redis.NewClient(&redis.Options{Addr: s.addr})
+	defer rdb.Close()
 	for _, key := range rdb.Keys(t.Context(), "due:{*}:meta").Val() {
 		s.ok(rdb.HSet(t.Context(), key, "format", 2).Err())
 	}

@@ -299,8 +299,8 @@ func TestTheMailPageLeadsToAFirstReminder(t *testing.T) {
 	equal(s, strings.Count(text, "127.0.0.1"), 2)
 	s.write("duestream.yml", text)
 
-	try := func(user string) (string, int) {
-		cmd := s.command("consumer", "try-mail", "--config", "duestream.yml", "--user", user)
+	try := func(user string, flags ...string) (string, int) {
+		cmd := s.command("consumer", append([]string{"try-mail", "--config", "duestream.yml", "--user", user}, flags...)...)
 		output, _ := cmd.CombinedOutput()
 		return string(output), cmd.ProcessState.ExitCode()
 	}
@@ -311,6 +311,8 @@ func TestTheMailPageLeadsToAFirstReminder(t *testing.T) {
 	}
 	t.Log(output)
 	equal(s, code == 1 && !strings.Contains(output, "hunter2"), true)
+	output, _ = try("bob", "--json")
+	s.contains(output, `{"step":"roster","ok":false,"detail":"bob is not enabled`)
 	_, code = try("nobody")
 	equal(s, code, 3)
 

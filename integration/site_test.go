@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/mqtest"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/integration/redistopo"
@@ -190,4 +191,10 @@ func (s *site) request(method, url, body string, headers ...string) answer {
 	got, err := s.try(method, url, body, headers...)
 	s.ok(err)
 	return got
+}
+
+func (s *site) putSchedules(client *mq.Client, schedules ...mq.Schedule) {
+	s.Helper()
+	_, err := client.PutSchedules(s.Context(), schedules...)
+	s.ok(err)
 }

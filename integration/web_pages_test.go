@@ -41,7 +41,7 @@ func TestWebFindsAndMends(t *testing.T) {
 		mq.Message{Queue: "..", Key: webMarkup, Body: []byte(webMarkup), When: mq.After(20 * time.Minute)},
 		mq.Message{Queue: "..", Key: "two\nlines\u202e", Body: []byte{0xff, 0, 'A'}, When: mq.After(2 * time.Hour)},
 	)
-	w.ok(w.client.PutSchedules(t.Context(), mq.Schedule{Queue: "..", Name: webMarkup, Kind: webMarkup, Cron: "0 0 29 2 *"}))
+	w.putSchedules(w.client, mq.Schedule{Queue: "..", Name: webMarkup, Kind: webMarkup, Cron: "0 0 29 2 *"})
 	_, url := w.web()
 	b := newWebBrowser(w.site, url, "status of 400")
 

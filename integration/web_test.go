@@ -204,7 +204,7 @@ func TestWebWithMuchToShow(t *testing.T) {
 		schedules = append(schedules, mq.Schedule{Queue: fmt.Sprint("q", n%2), Name: fmt.Sprint("s", n), Every: 24 * time.Hour})
 	}
 	w.send(spread...)
-	w.ok(w.client.PutSchedules(t.Context(), schedules...))
+	w.putSchedules(w.client, schedules...)
 	w.run("duectl", "set", "--queue", "dead", "--shards", "3", "--max-body", "16MiB")
 	w.bury("no", dead...)
 	body := bytes.Repeat([]byte("<b>\xff"), mq.MaxBodyLimit/4)

@@ -50,7 +50,7 @@ func (i *Inspector) changeChosen(ctx context.Context, filter Filter, success str
 	}
 	start, err := i.client.store.Now(ctx)
 	outcomes := map[string]int{}
-	filter.Limit = store.MaxBatch
+	filter.PageSize = store.MaxBatch
 	for more := err == nil; more; more = err == nil && filter.Cursor != "" {
 		var page Page
 		if page, err = i.listUnfiltered(ctx, filter); err != nil {

@@ -85,6 +85,7 @@ func (c *Client) Cancel(ctx context.Context, ref Ref) (Change, error) {
 }
 
 // Reschedule gives a scheduled or ready message a new due time, from which its TTL runs anew.
+// A delay counts from now, and not from the old due time.
 // It fails with [ErrWrongState] if the message is running, and with [ErrNotFound] if it is not live.
 func (c *Client) Reschedule(ctx context.Context, ref Ref, when When) (Change, error) {
 	delay, due, err := when.resolve()

@@ -9,12 +9,13 @@ import (
 	"github.com/duestream/duestream/common/internal/store"
 )
 
+// MaxCheckpoint is the size of the largest checkpoint, in bytes.
+const MaxCheckpoint = 256 << 10
+
 // All that an attempt commits goes into one script call, which these bound.
 const (
 	maxFollowUps     = store.MaxBatch
 	maxFollowUpBytes = 2 * MaxBodyLimit
-	// MaxCheckpoint is the size of the largest checkpoint, in bytes.
-	MaxCheckpoint = 256 << 10
 )
 
 // FollowUp adds messages to send if the handler returns nil or [Snooze]. They are recorded in one
@@ -57,13 +58,19 @@ func (d *Delivery) SetCheckpoint(value []byte) error {
 	return nil
 }
 
-// Pending returns the follow-ups and the checkpoint as they would stand if the handler succeeded
-// now. It is for the tests of handlers.
-func (d *Delivery) Pending() (followUps []Message, checkpoint []byte) {
+// Effects are what an attempt leaves if it succeeds.
+type Effects struct {
+	FollowUps []Message
+	// Checkpoint is the key's, whether or not the attempt set it.
+	Checkpoint []byte
+}
+
+// Effects returns them as they stand now. It is for the tests of handlers.
+func (d *Delivery) Effects() Effects {
 	if d.newCheckpoint == nil {
-		return d.followUps, d.Checkpoint
+		return Effects{FollowUps: d.followUps, Checkpoint: d.Checkpoint}
 	}
-	return d.followUps, d.newCheckpoint
+	return Effects{FollowUps: d.followUps, Checkpoint: d.newCheckpoint}
 }
 
 // commit addresses each follow-up. One that belongs in the delivery's own shard skips the outbox, so

@@ -19,6 +19,9 @@ import (
 // NoTimeout is the [ConsumerConfig.Timeout] that lets handlers run for as long as they like.
 const NoTimeout time.Duration = -1
 
+// NoGrace is the [ConsumerConfig.Grace] that interrupts running handlers at once.
+const NoGrace time.Duration = -1
+
 // ConsumerConfig configures a [Consumer]. Only Queues is required.
 type ConsumerConfig struct {
 	// Queues are the queues to read.
@@ -33,8 +36,8 @@ type ConsumerConfig struct {
 	// Timeout ends a handler's context. A handler that ignores it loses its lease, and the message
 	// runs again elsewhere. The default is 30 minutes.
 	Timeout time.Duration
-	// Grace is how long running handlers get to finish once Run's context ends; if negative, they
-	// get none. The default of 8 seconds fits the 10 that supervisord and Docker allow.
+	// Grace is how long running handlers get to finish once Run's context ends. The default of
+	// 8 seconds fits the 10 that supervisord and Docker allow.
 	Grace time.Duration
 	// Middleware wraps the handler, the first outermost.
 	Middleware []Middleware

@@ -55,7 +55,7 @@ func TestTicksOfOneMillisecondHaveDifferentIDs(t *testing.T) {
 		digest := sha1.Sum(fmt.Appendf(nil, "%s %d", b, tick.Add(time.Hour).UnixMilli()))
 		a, seen[[4]byte(digest[:])] = seen[[4]byte(digest[:])], b
 	}
-	r.ok(r.PutSchedules(t.Context(), mq.Schedule{Name: a, Queue: queue, Cron: "@hourly"}, mq.Schedule{Name: b, Queue: queue, Cron: "@hourly"}))
+	r.putSchedules(mq.Schedule{Name: a, Queue: queue, Cron: "@hourly"}, mq.Schedule{Name: b, Queue: queue, Cron: "@hourly"})
 	clock.Advance(tick.Sub(clock.Now()))
 	r.reap()
 	deliveries := r.collect(mq.ConsumerConfig{})

@@ -97,7 +97,6 @@ func ExampleDelivery() {
 	})
 	delivery := &mq.Delivery{Body: []byte(`{"id": 42}`)}
 	err := handler(context.Background(), delivery)
-	followUps, _ := delivery.Pending()
-	fmt.Println(string(followUps[0].Body), err)
+	fmt.Println(string(delivery.Effects().FollowUps[0].Body), err)
 	// Output: order 42 is closed <nil>
 }

@@ -66,9 +66,9 @@ type ConsumerInfo struct {
 	// Idle is how long ago it was last heard from, which a live one is every few seconds.
 	Idle  time.Duration
 	Alive bool
-	// Running counts the messages that it holds, and StartedAt is when it took the oldest of them.
-	Running   int64
-	StartedAt time.Time
+	// Running counts the messages that it holds, and OldestStartedAt is when it took the oldest of them.
+	Running         int64
+	OldestStartedAt time.Time
 }
 
 // Consumers lists those of the named queues or, given none, of all, that are alive or hold messages.
@@ -101,8 +101,8 @@ func (c ConsumerInfo) with(queue string, more store.Consumer) ConsumerInfo {
 	if c.Name == "" || duration(more.Idle) < c.Idle {
 		c.Idle = duration(more.Idle)
 	}
-	if started := instant(more.Started); more.Started != 0 && (c.StartedAt.IsZero() || started.Before(c.StartedAt)) {
-		c.StartedAt = started
+	if started := instant(more.Started); more.Started != 0 && (c.OldestStartedAt.IsZero() || started.Before(c.OldestStartedAt)) {
+		c.OldestStartedAt = started
 	}
 	c.Queue, c.Name, c.Alive, c.Running = queue, more.Name, c.Alive || more.Alive, c.Running+more.Pending
 	return c

@@ -90,7 +90,7 @@ func TestConsumersAreListedWhileAliveOrHolding(t *testing.T) {
 	for _, consumer := range consumers() {
 		// Renewals have reset the idle time meanwhile. Each reading of Redis's clock may round its own way.
 		if equal(r, consumer.Running, 1); consumer.Alive {
-			equal(r, consumer.StartedAt.Sub(started).Abs() < 500*time.Millisecond, true)
+			equal(r, consumer.OldestStartedAt.Sub(started).Abs() < 500*time.Millisecond, true)
 			page, err := r.inspector.List(t.Context(), mq.Filter{Queue: queue, State: mq.Running, Consumer: consumer.Name})
 			r.ok(err)
 			equal(r, []string{strconv.Itoa(len(page.Messages)), page.Messages[0].ID}, []string{"1", id})

@@ -25,8 +25,8 @@ type Filter struct {
 	// of death, in any case of letters. Consumer is the one that holds a running message.
 	KeyPrefix, Kind, Error, Consumer string
 
-	// Limit is the most messages that are looked at for one page. The default is 100.
-	Limit int
+	// PageSize is the most messages that List looks at for one page. The default is 100.
+	PageSize int
 	// Cursor is the Next of the page before, or empty for the first.
 	Cursor string
 	// Progress, if set, is told now and then how many messages Redrive or Purge has changed.
@@ -59,16 +59,16 @@ func (i *Inspector) listUnfiltered(ctx context.Context, filter Filter) (Page, er
 	if !slices.Contains([]State{Scheduled, Ready, Running, Dead}, filter.State) {
 		return Page{}, errorf(ErrInvalid, "the state is %q, and must be scheduled, ready, running or dead", filter.State)
 	}
-	if filter.Limit < 0 {
-		return Page{}, errorf(ErrInvalid, "the limit is negative (%d)", filter.Limit)
+	if filter.PageSize < 0 {
+		return Page{}, errorf(ErrInvalid, "the page size is negative (%d)", filter.PageSize)
 	}
 	if filter.ID != "" {
 		return i.listOne(ctx, filter)
 	}
 	var page Page
 	var err error
-	page.Next, err = i.turnPage(ctx, filter, string(filter.State), func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
-		found, next, err := shard.List(ctx, string(filter.State), cmp.Or(filter.Limit, 100), position)
+	page.Next, err = i.turnPage(ctx, filter.Queue, filter.Cursor, string(filter.State), func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
+		found, next, err := shard.List(ctx, string(filter.State), cmp.Or(filter.PageSize, 100), position)
 		for n := range found {
 			page.Messages = append(page.Messages, newInfo(queue, &found[n]))
 		}
@@ -81,13 +81,13 @@ func (i *Inspector) listUnfiltered(ctx context.Context, filter Filter) (Page, er
 // end, and how much it read.
 type pageReader func(queue *store.Queue, shard *store.Shard, position string) (next string, count int, err error)
 
-// turnPage reads from the filter's cursor, passing over shards that have nothing, and returns the next.
-func (i *Inspector) turnPage(ctx context.Context, filter Filter, listing string, read pageReader) (cursor string, err error) {
-	index, position, err := parseCursor(filter.Cursor, listing)
+// turnPage reads a queue from a cursor, passing over shards that have nothing, and returns the next.
+func (i *Inspector) turnPage(ctx context.Context, name, from, listing string, read pageReader) (cursor string, err error) {
+	index, position, err := parseCursor(from, listing)
 	if err != nil {
 		return "", err
 	}
-	err = i.client.withQueue(ctx, filter.Queue, func(queue *store.Queue) error {
+	err = i.client.withQueue(ctx, name, func(queue *store.Queue) error {
 		for count := 0; index < len(queue.Shards); index++ {
 			if count > 0 {
 				cursor = formatCursor(index, listing, "")

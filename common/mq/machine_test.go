@@ -154,7 +154,7 @@ func (m *machine) infoOf(message *modelMessage) Info {
 
 func (m *machine) list(t *rapid.T, queue string, state State) []Info {
 	var listed []Info
-	for filter := (Filter{Queue: queue, State: state, Limit: 3}); ; {
+	for filter := (Filter{Queue: queue, State: state, PageSize: 3}); ; {
 		page, err := NewInspector(m.client).List(t.Context(), filter)
 		check(t, err)
 		if listed, filter.Cursor = append(listed, page.Messages...), page.Next; page.Next == "" {

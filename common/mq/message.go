@@ -7,7 +7,7 @@ import (
 	"github.com/duestream/duestream/common/internal/store"
 )
 
-// Message is a message to send. Only one of Queue and Topic is required.
+// Message is a message to send. It needs exactly one of Queue and Topic, and all else is optional.
 type Message struct {
 	// A message goes to a Queue, or as a copy to each queue that is bound to a Topic.
 	Queue, Topic string
@@ -68,35 +68,9 @@ func (p RetryPolicy) check() error {
 		return errorf(ErrInvalid, "the number of attempts is %d, and must be from 1 to %d", p.MaxAttempts, maxAttempts)
 	}
 	if p.BackoffMax > 0 && p.BackoffMin > p.BackoffMax {
-		return errorf(ErrInvalid, "the shortest backoff (%v) is longer than the longest (%v)", p.BackoffMin, p.BackoffMax)
+		return errorf(ErrInvalid, "the shortest backoff (%v) is longer than the longest (%v): set both", p.BackoffMin, p.BackoffMax)
 	}
 	return cmp.Or(checkDuration("shortest backoff", p.BackoffMin), checkDuration("longest backoff", p.BackoffMax))
-}
-
-// When is a due time. The zero value is now.
-type When struct {
-	delay time.Duration
-	at    time.Time
-	fixed bool
-}
-
-// After is a delay, counted by Redis's clock from when the message arrives. If negative, it is now.
-func After(delay time.Duration) When { return When{delay: max(delay, 0)} }
-
-// At is a time by Redis's clock. A message whose time has passed is ready at once.
-func At(t time.Time) When { return When{at: t, fixed: true} }
-
-// resolve returns the delay or else the time, in milliseconds.
-func (w When) resolve() (delay, due int64, err error) {
-	switch {
-	case !w.fixed:
-		return millis(w.delay), 0, checkDuration("delay", w.delay)
-	case !w.at.After(time.Unix(0, 0)):
-		return 0, 0, errorf(ErrInvalid, "the due time %s is not after 1970", w.at.Format(time.RFC3339))
-	case time.Until(w.at) > maxDelay:
-		return 0, 0, errorf(ErrInvalid, "the due time %s is past the limit of 100 years from now", w.at.Format(time.RFC3339))
-	}
-	return 0, w.at.Add(time.Millisecond - 1).UnixMilli(), nil
 }
 
 // Validate makes the checks of a send that need no Redis. A queue may allow a smaller body.

@@ -110,8 +110,9 @@ func (q QueueConfig) settings(name string) (store.Settings, error) {
 	q.MaxBody = cmp.Or(q.MaxBody, defaults.MaxBody)
 	q.Shards = cmp.Or(q.Shards, defaults.Shards)
 	q.Retry.MaxAttempts = cmp.Or(q.Retry.MaxAttempts, defaults.Retry.MaxAttempts)
-	q.Retry.BackoffMin = cmp.Or(q.Retry.BackoffMin, defaults.Retry.BackoffMin)
-	q.Retry.BackoffMax = cmp.Or(q.Retry.BackoffMax, defaults.Retry.BackoffMax)
+	// A default gives way to the other bound, as a queue's does to a message's.
+	q.Retry.BackoffMax = cmp.Or(q.Retry.BackoffMax, max(defaults.Retry.BackoffMax, q.Retry.BackoffMin))
+	q.Retry.BackoffMin = cmp.Or(q.Retry.BackoffMin, min(defaults.Retry.BackoffMin, max(q.Retry.BackoffMax, 0)))
 
 	settings := store.Settings{
 		Shards: q.Shards, Capacity: q.Capacity, Lease: millis(q.Lease), MaxBody: q.MaxBody, DeadRetention: millis(q.DeadRetention),

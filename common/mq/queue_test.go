@@ -141,7 +141,7 @@ func TestListPagesThroughEqualDueTimesWhileMessagesGo(t *testing.T) {
 	r.configure(mq.QueueConfig{Shards: 2})
 	r.sendMany(250, mq.Message{When: mq.At(time.Now().Add(time.Hour))})
 	seen := map[string]bool{}
-	for filter := (mq.Filter{Queue: queue, State: mq.Scheduled, Limit: 7}); ; {
+	for filter := (mq.Filter{Queue: queue, State: mq.Scheduled, PageSize: 7}); ; {
 		page, err := r.inspector.List(t.Context(), filter)
 		r.ok(err)
 		for i, info := range page.Messages {
@@ -158,4 +158,12 @@ func TestListPagesThroughEqualDueTimesWhileMessagesGo(t *testing.T) {
 	equal(r, len(seen), 250)
 	_, err := r.inspector.List(t.Context(), mq.Filter{Queue: queue, State: mq.Dead, Cursor: "nonsense"})
 	r.fails(err, mq.ErrInvalid, "cursor")
+}
+
+func TestADefaultBackoffGivesWayToTheOtherBound(t *testing.T) {
+	r := newRig(t)
+	for given, want := range map[mq.RetryPolicy]time.Duration{{BackoffMax: time.Millisecond}: time.Millisecond, {BackoffMin: 2 * time.Hour}: 2 * time.Hour} {
+		r.configure(mq.QueueConfig{Retry: given})
+		equal(r, r.stats().Config.Retry, mq.RetryPolicy{MaxAttempts: 20, BackoffMin: want, BackoffMax: want})
+	}
 }

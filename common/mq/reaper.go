@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/duestream/duestream/common/internal/store"
 	"github.com/duestream/duestream/common/internal/wheel"
@@ -76,4 +77,20 @@ func (c *Client) tend(ctx context.Context, shard *store.Shard, pace int) (store.
 		err = c.forward(ctx, shard)
 	}
 	return visit, err
+}
+
+// unreadableCronWait is how long a schedule that this reaper cannot read is left for another.
+const unreadableCronWait = time.Minute
+
+func (c *Client) fireCrons(ctx context.Context, shard *store.Shard, visit store.Visit) error {
+	for i := range visit.Crons {
+		due := &visit.Crons[i]
+		var err error
+		if due.Next, err = nextTick(due.Name, due.Timing, visit.Now); err != nil {
+			c.log.Error("cannot fire a schedule: if its time zone is right, install tzdata or import time/tzdata",
+				"queue", shard.Queue, "schedule", due.Name, "error", err)
+			due.Next, due.Skip = visit.Now+millis(unreadableCronWait), true
+		}
+	}
+	return shard.FireCrons(ctx, visit.Crons)
 }

@@ -170,8 +170,7 @@ func TestCommitsHaveLimits(t *testing.T) {
 	r.fails(d.SetCheckpoint(make([]byte, mq.MaxCheckpoint+1)), mq.ErrTooLarge, "checkpoint")
 	r.fails(d.FollowUp(mq.Message{Queue: queue}, mq.Message{}), mq.ErrInvalid, "queue name")
 	r.fails(d.FollowUp(make([]mq.Message, 1001)...), mq.ErrTooLarge, "1001 follow-ups")
-	followUps, checkpoint := d.Pending()
-	equal(r, len(followUps)+len(checkpoint), 0)
+	equal(r, len(d.Effects().FollowUps)+len(d.Effects().Checkpoint), 0)
 }
 
 // A reaper is cut off before each of its calls in turn, and at each also with the call done but its

@@ -36,7 +36,8 @@ type Schedule struct {
 	TTL     time.Duration
 	Retry   RetryPolicy
 
-	// Owner is a label by which a program can tell its own schedules from others.
+	// Owner is a label by which a program can tell its own schedules from others. The binaries use
+	// "config" and "mail", and delete such a schedule if their config file does not have it.
 	Owner string
 }
 
@@ -94,18 +95,22 @@ func nextTick(name string, timing store.Timing, now int64) (int64, error) {
 	return schedule.Next(time.UnixMilli(now)).UnixMilli(), nil
 }
 
+// PutSchedulesResult counts the schedules that were created or replaced.
+type PutSchedulesResult struct{ Saved int }
+
 // PutSchedules creates schedules, or replaces those with the same names and queues. One whose timing
-// and owner are unchanged keeps its next tick. If any is invalid, none is written.
-func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) error {
+// and owner are unchanged keeps its next tick. If any is invalid, none is written. With any other
+// error, the result says how far it got, and the call is safe to repeat.
+func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) (result PutSchedulesResult, err error) {
 	now, err := c.store.Now(ctx)
 	if err != nil {
-		return err
+		return result, err
 	}
 	byQueue := map[string][]*store.Schedule{}
 	for i := range schedules {
 		stored, err := schedules[i].stored(now)
 		if err != nil {
-			return err
+			return result, err
 		}
 		byQueue[schedules[i].Queue] = append(byQueue[schedules[i].Queue], stored)
 	}
@@ -115,7 +120,7 @@ func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) error 
 			err = checkBody(name, group[i].Body, queue.Settings.MaxBody)
 		}
 		if err != nil {
-			return inQueue(name, err)
+			return result, inQueue(name, err)
 		}
 	}
 	for name, group := range byQueue {
@@ -128,28 +133,32 @@ func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) error 
 			return nil
 		})
 		if err != nil {
-			return inQueue(name, err)
+			return result, inQueue(name, err)
 		}
+		result.Saved += len(group)
 	}
-	return nil
+	return result, nil
 }
 
+// DeleteSchedulesResult counts the schedules that were there to delete.
+type DeleteSchedulesResult struct{ Deleted int }
+
 // DeleteSchedules removes the named schedules of a queue, cancels their live messages and clears
-// their checkpoints. It returns how many of them there were.
-func (c *Client) DeleteSchedules(ctx context.Context, queue string, names ...string) (deleted int, err error) {
+// their checkpoints.
+func (c *Client) DeleteSchedules(ctx context.Context, queue string, names ...string) (result DeleteSchedulesResult, err error) {
 	if slices.Contains(names, "") {
-		return 0, errorf(ErrInvalid, "a schedule's name is empty")
+		return result, errorf(ErrInvalid, "a schedule's name is empty")
 	}
 	err = c.withQueue(ctx, queue, func(queue *store.Queue) error {
 		for shard, part := range byShardOfKey(queue, names, func(name string) string { return name }) {
 			count, err := shard.DeleteSchedules(ctx, part)
-			if deleted += count; err != nil {
+			if result.Deleted += count; err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return deleted, err
+	return result, err
 }
 
 func byShardOfKey[T any](queue *store.Queue, items []T, keyOf func(T) string) map[*store.Shard][]T {
@@ -159,66 +168,4 @@ func byShardOfKey[T any](queue *store.Queue, items []T, keyOf func(T) string) ma
 		groups[shard] = append(groups[shard], item)
 	}
 	return groups
-}
-
-// unreadableCronWait is how long a schedule that this reaper cannot read is left for another.
-const unreadableCronWait = time.Minute
-
-func (c *Client) fireCrons(ctx context.Context, shard *store.Shard, visit store.Visit) error {
-	for i := range visit.Crons {
-		due := &visit.Crons[i]
-		var err error
-		if due.Next, err = nextTick(due.Name, due.Timing, visit.Now); err != nil {
-			c.log.Error("cannot fire a schedule: if its time zone is right, install tzdata or import time/tzdata",
-				"queue", shard.Queue, "schedule", due.Name, "error", err)
-			due.Next, due.Skip = visit.Now+millis(unreadableCronWait), true
-		}
-	}
-	return shard.FireCrons(ctx, visit.Crons)
-}
-
-// ScheduleInfo is a stored schedule.
-type ScheduleInfo struct {
-	Schedule
-	// NextAt is the next tick. It is in the past while the queue is full or no reaper runs.
-	NextAt time.Time
-	// Run is its live message, if it has one, with the first 64 KiB of its body.
-	Run *Info
-}
-
-// SchedulePage is a part of a listing. It may be short, or even empty, before the end.
-type SchedulePage struct {
-	Schedules []ScheduleInfo
-	// Next is the cursor of the following page, or empty at the end.
-	Next string
-}
-
-// Schedules reads a page of a queue's schedules, in no order, by the filter's Queue and Cursor. While
-// schedules are being added or removed, a listing may repeat some.
-func (i *Inspector) Schedules(ctx context.Context, filter Filter) (SchedulePage, error) {
-	var page SchedulePage
-	var err error
-	page.Next, err = i.turnPage(ctx, filter, "schedules", func(queue *store.Queue, shard *store.Shard, position string) (string, int, error) {
-		found, next, err := shard.ListSchedules(ctx, cmp.Or(position, "0"))
-		for n := range found {
-			page.Schedules = append(page.Schedules, newScheduleInfo(queue, &found[n]))
-		}
-		if next == "0" {
-			next = ""
-		}
-		return next, len(found), err
-	})
-	return page, err
-}
-
-func newScheduleInfo(queue *store.Queue, s *store.Schedule) ScheduleInfo {
-	e := &s.Envelope
-	info := ScheduleInfo{NextAt: instant(s.Next), Schedule: Schedule{
-		Name: e.Key, Queue: queue.Name, Every: duration(s.Timing.Every), Cron: s.Timing.Cron, TimeZone: s.Timing.Zone,
-		Kind: e.Kind, Body: s.Body, Headers: e.Headers, TTL: duration(e.TTL), Retry: newRetryPolicy(e.Retry), Owner: s.Owner,
-	}}
-	if s.Run != nil {
-		info.Run = new(newInfo(queue, s.Run))
-	}
-	return info
 }

@@ -10,10 +10,17 @@ import (
 	"github.com/duestream/duestream/common/mq"
 )
 
+func (r *rig) putSchedules(schedules ...mq.Schedule) {
+	r.Helper()
+	result, err := r.PutSchedules(r.Context(), schedules...)
+	r.ok(err)
+	equal(r, result.Saved, len(schedules))
+}
+
 func (r *rig) schedules() map[string]mq.ScheduleInfo {
 	r.Helper()
 	listed := map[string]mq.ScheduleInfo{}
-	for filter := (mq.Filter{Queue: queue}); ; {
+	for filter := (mq.ScheduleFilter{Queue: queue}); ; {
 		page, err := r.inspector.Schedules(r.Context(), filter)
 		r.ok(err)
 		for _, info := range page.Schedules {
@@ -31,7 +38,7 @@ func TestATickFiresOnceWithoutOverlapAndCatchesUpOnce(t *testing.T) {
 			r := newRig(t)
 			clock := redistest.StopClock(t, r.rdb)
 			schedule.Name, schedule.Queue, schedule.Body = "report", queue, []byte("daily")
-			r.ok(r.PutSchedules(t.Context(), schedule))
+			r.putSchedules(schedule)
 			for range 3 {
 				r.reap()
 			}
@@ -55,7 +62,7 @@ func TestATickFiresOnceWithoutOverlapAndCatchesUpOnce(t *testing.T) {
 
 			// Writing it again must not lose the tick that is overdue.
 			clock.Advance(50 * time.Hour)
-			r.ok(r.PutSchedules(t.Context(), schedule))
+			r.putSchedules(schedule)
 			passTo(51 * time.Hour)
 			receive(r, calls).result <- nil
 			equal(r, r.drained().Totals.Sent, 2)
@@ -71,7 +78,7 @@ func TestAHundredThousandSchedulesSpreadEvenlyAndAllFire(t *testing.T) {
 	for i := range schedules {
 		schedules[i] = mq.Schedule{Name: fmt.Sprint("user", i), Queue: queue, Every: time.Minute}
 	}
-	r.ok(r.PutSchedules(t.Context(), schedules...))
+	r.putSchedules(schedules...)
 	var perSecond [60]int
 	for _, info := range r.schedules() {
 		perSecond[(info.NextAt.Sub(clock.Now())-1)/time.Second]++
@@ -94,7 +101,7 @@ func TestSchedulesWaitForRoomLongestOverdueFirst(t *testing.T) {
 		if i%3 == 0 {
 			schedule.Every, schedule.Cron = 0, fmt.Sprint(i*5, " * * * *")
 		}
-		r.ok(r.PutSchedules(t.Context(), schedule))
+		r.putSchedules(schedule)
 	}
 	clock.Advance(time.Hour)
 	r.reap()
@@ -120,7 +127,8 @@ func TestOneBadScheduleWritesNone(t *testing.T) {
 		"from 10ms": {Every: time.Millisecond}, "body has 2 bytes": {Every: time.Hour, Body: []byte("xx")},
 	} {
 		bad.Name, bad.Queue = "bad", queue
-		r.fails(r.PutSchedules(t.Context(), mq.Schedule{Name: "good", Queue: queue, Every: time.Hour}, bad), mq.ErrInvalid, words)
+		_, err := r.PutSchedules(t.Context(), mq.Schedule{Name: "good", Queue: queue, Every: time.Hour}, bad)
+		r.fails(err, mq.ErrInvalid, words)
 	}
 	equal(r, r.stats().Schedules, 0)
 }

@@ -309,8 +309,10 @@ func (m *machine) schedule(t *rapid.T) {
 		return
 	}
 	s := &modelSchedule{Schedule: Schedule{Name: name, Queue: modelQueue, Every: modelBackoff, Body: m.newBody()}}
-	check(t, m.client.PutSchedules(t.Context(), s.Schedule))
-	for filter := (Filter{Queue: modelQueue}); s.next.IsZero(); {
+	put, err := m.client.PutSchedules(t.Context(), s.Schedule)
+	check(t, err)
+	same(t, "saved", put.Saved, 1)
+	for filter := (ScheduleFilter{Queue: modelQueue}); s.next.IsZero(); {
 		page, err := NewInspector(m.client).Schedules(t.Context(), filter)
 		check(t, err)
 		if i := slices.IndexFunc(page.Schedules, func(info ScheduleInfo) bool { return info.Name == name }); i >= 0 {
@@ -325,9 +327,9 @@ func (m *machine) schedule(t *rapid.T) {
 }
 
 func (m *machine) unschedule(t *rapid.T, name string) {
-	deleted, err := m.client.DeleteSchedules(t.Context(), modelQueue, name, "absent")
+	result, err := m.client.DeleteSchedules(t.Context(), modelQueue, name, "absent")
 	check(t, err)
-	same(t, "deleted", deleted, 1)
+	same(t, "deleted", result.Deleted, 1)
 	m.deleteSchedule(name)
 }
 

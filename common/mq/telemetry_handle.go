@@ -22,7 +22,7 @@ const (
 	faultPanic
 )
 
-var faultNames = [...]string{"", "error", "permanent", "timeout", "interrupted", "panic"}
+var faultNames = [...]string{"", "error", "rejected", "timeout", "interrupted", "panic"}
 
 // attemptOutcome is what Redis made of an attempt's result.
 type attemptOutcome int
@@ -37,7 +37,7 @@ const (
 	outcomeLost
 )
 
-var outcomeNames = [...]string{"handled", "retried", "snoozed", "died", "returned", "cancelled", "lost"}
+var outcomeNames = [...]string{"handled", "retried", "snoozed", "died", "returned", "cancelled", "lease_lost"}
 
 // A watch is the telemetry of one queue of a consumer, with all that can be worked out beforehand.
 type watch struct {

@@ -98,8 +98,8 @@ func TestMetricsCountEachWayThatAnAttemptEnds(t *testing.T) {
 	stop()
 
 	got := collect()
-	equal(r, got.named("duestream.attempts"), series{"handled q": 1, "retried q": 1, "snoozed q": 1, "died q": 1, "cancelled q": 1, "returned q": 1, "lost q": 0})
-	equal(r, got.named("messaging.process.duration"), series{"q": 2, "error q": 1, "permanent q": 1, "interrupted q": 1})
+	equal(r, got.named("duestream.attempts"), series{"handled q": 1, "retried q": 1, "snoozed q": 1, "died q": 1, "cancelled q": 1, "returned q": 1, "lease_lost q": 0})
+	equal(r, got.named("messaging.process.duration"), series{"q": 2, "error q": 1, "rejected q": 1, "interrupted q": 1})
 	for _, name := range []string{"duestream.lateness", "messaging.client.consumed.messages", "messaging.client.sent.messages", "messaging.client.operation.duration"} {
 		equal(r, got.named(name), series{"q": 6})
 	}

@@ -37,7 +37,7 @@ func Client(tb testing.TB) *mq.Client {
 // Consume runs a reaper, and a consumer of the queues, until the test ends.
 func Consume(tb testing.TB, client *mq.Client, handler mq.Handler, queues ...string) {
 	tb.Helper()
-	consumer, err := mq.NewConsumer(client, handler, mq.ConsumerConfig{Queues: queues, Grace: -1})
+	consumer, err := mq.NewConsumer(client, handler, mq.ConsumerConfig{Queues: queues, Grace: mq.NoGrace})
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -82,7 +82,8 @@ func WaitFor(tb testing.TB, what string, condition func() bool) {
 	}
 }
 
-// WaitUntilDrained returns the queue's figures once it has nothing scheduled, ready or running.
+// WaitUntilDrained returns the queue's figures once it has nothing scheduled, ready or running, and its
+// follow-ups have reached their queues. So for a chain, wait for each queue in turn. The queue must exist.
 func WaitUntilDrained(tb testing.TB, client *mq.Client, queue string) mq.QueueStats {
 	tb.Helper()
 	var stats mq.QueueStats
@@ -92,7 +93,7 @@ func WaitUntilDrained(tb testing.TB, client *mq.Client, queue string) mq.QueueSt
 			tb.Fatal(err)
 		}
 		stats = list[0]
-		return stats.Scheduled+stats.Ready+stats.Running == 0
+		return stats.Scheduled+stats.Ready+stats.Running+stats.Outbox == 0
 	})
 	return stats
 }

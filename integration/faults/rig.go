@@ -247,7 +247,7 @@ func (r *Rig) list(ctx context.Context, state mq.State) ([]mq.Info, error) {
 	var readers errgroup.Group
 	for i, queue := range queues {
 		readers.Go(func() error {
-			for filter := (mq.Filter{Queue: queue, State: state, Limit: 500}); ; {
+			for filter := (mq.Filter{Queue: queue, State: state, PageSize: 500}); ; {
 				page, err := r.inspector.List(ctx, filter)
 				if found[i], filter.Cursor = append(found[i], page.Messages...), page.Next; err != nil || page.Next == "" {
 					return err

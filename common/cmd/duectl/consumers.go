@@ -37,7 +37,7 @@ type consumerView struct {
 	Alive   bool       `json:"alive"`
 	Idle    render.Age `json:"idle_seconds"`
 	Running int64      `json:"running"`
-	Longest render.Age `json:"longest_seconds"`
+	Oldest  render.Age `json:"oldest_running_seconds"`
 	// Holds starts with the message that it has held longest.
 	Holds []heldMessage `json:"holds"`
 }
@@ -67,7 +67,7 @@ func readConsumers(ctx context.Context, inspector *mq.Inspector, queues []string
 		slices.SortStableFunc(holds, func(a, b heldMessage) int { return cmp.Compare(b.For, a.For) })
 		table[i] = consumerView{
 			Queue: consumer.Queue, Name: consumer.Name, Alive: consumer.Alive, Idle: render.Age(consumer.Idle),
-			Running: consumer.Running, Longest: render.Since(consumer.StartedAt, now), Holds: holds,
+			Running: consumer.Running, Oldest: render.Since(consumer.OldestStartedAt, now), Holds: holds,
 		}
 	}
 	return table, failure

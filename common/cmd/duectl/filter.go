@@ -70,7 +70,7 @@ const pageSize = 500
 
 // eachMessage gives all that a filter chooses, a page in memory at a time. An error is the last.
 func eachMessage(ctx context.Context, inspector *mq.Inspector, filter mq.Filter) iter.Seq2[*mq.Info, error] {
-	filter.Limit = pageSize
+	filter.PageSize = pageSize
 	return func(yield func(*mq.Info, error) bool) {
 		for more := true; more; more = filter.Cursor != "" {
 			page, err := inspector.List(ctx, filter)

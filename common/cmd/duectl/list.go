@@ -81,7 +81,7 @@ func list(ctx context.Context, inspector *mq.Inspector, filter mq.Filter, limit 
 	if limit == 0 {
 		left = math.MaxInt
 	}
-	for filter.Limit = min(left, pageSize); ; {
+	for filter.PageSize = min(left, pageSize); ; {
 		page, err := inspector.List(ctx, filter)
 		switch {
 		case err != nil:
@@ -92,7 +92,7 @@ func list(ctx context.Context, inspector *mq.Inspector, filter mq.Filter, limit 
 			return filter.Cursor, nil
 		case len(page.Messages) > left:
 			// Only a page's end has a cursor, so one with too many is read again, shorter.
-			filter.Limit = max(filter.Limit/2, left)
+			filter.PageSize = max(filter.PageSize/2, left)
 			continue
 		}
 		for i := range page.Messages {
@@ -103,7 +103,7 @@ func list(ctx context.Context, inspector *mq.Inspector, filter mq.Filter, limit 
 		if page.Next == "" {
 			return "", nil
 		}
-		left, filter.Cursor, filter.Limit = left-len(page.Messages), page.Next, min(2*filter.Limit, pageSize)
+		left, filter.Cursor, filter.PageSize = left-len(page.Messages), page.Next, min(2*filter.PageSize, pageSize)
 	}
 }
 

@@ -47,7 +47,7 @@ func scheduleCommand() *cliapp.Command {
 			if err := env.Connect(ctx); err != nil {
 				return err
 			}
-			if err := env.Client.PutSchedules(ctx, s); err != nil {
+			if _, err := env.Client.PutSchedules(ctx, s); err != nil {
 				return err
 			}
 			return env.Print(scheduleChange{Queue: s.Queue, Name: s.Name, Outcome: "saved"})
@@ -64,11 +64,11 @@ func unscheduleCommand() *cliapp.Command {
 		Required: []string{"queue", "name"},
 		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			deleted, err := env.Client.DeleteSchedules(ctx, change.Queue, change.Name)
+			result, err := env.Client.DeleteSchedules(ctx, change.Queue, change.Name)
 			if err != nil {
 				return err
 			}
-			if deleted == 0 {
+			if result.Deleted == 0 {
 				return fmt.Errorf("schedule %q of queue %q: %w", change.Name, change.Queue, mq.ErrNotFound)
 			}
 			return env.Print(change)
@@ -125,6 +125,8 @@ type scheduleView struct {
 	TimeZone string `json:"time_zone,omitempty"`
 	Kind     string `json:"kind"`
 	render.Body
+	Headers map[string]string `json:"headers,omitempty"`
+	render.Policy
 	Owner  string          `json:"owner"`
 	NextAt render.Time     `json:"next_at"`
 	Run    *render.Message `json:"run,omitempty"`
@@ -133,7 +135,7 @@ type scheduleView struct {
 func newScheduleView(s *mq.ScheduleInfo) scheduleView {
 	view := scheduleView{
 		Name: s.Name, Queue: s.Queue, Cron: s.Cron, TimeZone: s.TimeZone, Kind: s.Kind, Body: render.NewBody(s.Body),
-		Owner: s.Owner, NextAt: render.Time(s.NextAt),
+		Headers: s.Headers, Policy: render.NewPolicy(s.TTL, 0, s.Retry), Owner: s.Owner, NextAt: render.Time(s.NextAt),
 	}
 	if s.Every > 0 {
 		view.Every = units.FormatDuration(s.Every)

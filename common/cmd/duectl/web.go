@@ -15,6 +15,9 @@ import (
 	"github.com/duestream/duestream/common/service/listen"
 )
 
+// webTokenVariable is not the intake's, so that who may send cannot read or purge.
+const webTokenVariable = "DUESTREAM_WEB_TOKEN" //nolint:gosec // It is a name.
+
 func webCommand() *cliapp.Command {
 	address := listen.DashboardAddress
 	var options web.Options
@@ -22,10 +25,10 @@ func webCommand() *cliapp.Command {
 		Name: "web", Summary: "serve the dashboard", Usage: "[--listen ADDRESS] [--token TOKEN] [--read-only]",
 		Details: "It shows what is stuck and why, and can redrive, cancel, reschedule, pause and resume. Its charts\n" +
 			"start when it does. It speaks plain HTTP: beyond a network that you trust, put a TLS proxy before it.",
-		Examples: []string{"duectl web", cliapp.TokenVariable + "=secret duectl web --listen 0.0.0.0:7381 --read-only"},
+		Examples: []string{"duectl web", webTokenVariable + "=secret duectl web --listen 0.0.0.0:7381 --read-only"},
 		Flags: append([]cli.Flag{
 			cliapp.Text(&address, "listen", "the `ADDRESS` to listen on (default: "+address+")"),
-			cliapp.Text(&options.Token, "token", "the `TOKEN` to sign in with; required off loopback (default: $"+cliapp.TokenVariable+")"),
+			cliapp.Text(&options.Token, "token", "the `TOKEN` to sign in with; required off loopback (default: $"+webTokenVariable+")"),
 			cliapp.Func("allow-host", "with a token, answer to this host `NAME` as well as to addresses; may be repeated", func(name string) error {
 				options.Hosts = append(options.Hosts, (&url.URL{Host: name}).Hostname())
 				if name == "" || strings.Contains(name, "/") {
@@ -36,15 +39,15 @@ func webCommand() *cliapp.Command {
 			cliapp.Switch(&options.ReadOnly, "read-only", "refuse every change"),
 		}, cliapp.LogFlags()...),
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			options.Token = cmp.Or(options.Token, os.Getenv(cliapp.TokenVariable))
+			options.Token = cmp.Or(options.Token, os.Getenv(webTokenVariable))
 			options.Redis, options.Namespace, options.Log = env.Redis.String(), env.Namespace, env.Log
 			if options.Token == "" && options.Hosts != nil {
-				return cliapp.Usagef("--allow-host needs a token: set --token or %s", cliapp.TokenVariable)
+				return cliapp.Usagef("--allow-host needs a token: set --token or %s", webTokenVariable)
 			}
 			options.Hosts = append(options.Hosts, (&url.URL{Host: address}).Hostname())
 			listener, err := listen.Open(ctx, address, options.Token)
 			if errors.Is(err, listen.ErrExposed) {
-				return cliapp.Usagef("%w: set --token or %s", err, cliapp.TokenVariable)
+				return cliapp.Usagef("%w: set --token or %s", err, webTokenVariable)
 			}
 			if err != nil {
 				return err

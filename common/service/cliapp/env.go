@@ -16,7 +16,7 @@ import (
 	"github.com/duestream/duestream/common/service/render"
 )
 
-// TokenVariable stands in for --token.
+// TokenVariable stands in for the intake's --token.
 const TokenVariable = "DUESTREAM_TOKEN"
 
 // Env is what a running command has to work with.

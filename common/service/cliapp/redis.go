@@ -57,9 +57,22 @@ func (c *Connection) flags() []cli.Flag {
 	}
 }
 
+// requireUnless needs a key of the file to be whole only if no flag or variable overrides it.
+func requireUnless(file *config.File, key, flag, variable string) error {
+	if flag != "" || os.Getenv(variable) != "" {
+		return nil
+	}
+	return file.Require(key)
+}
+
 func (c *Connection) open(file *config.File, log *slog.Logger) (err error) {
 	redis.SetLogger(debugLogger{log})
-	if err := file.Require("redis", "namespace", "wait_replicas"); err != nil {
+	err = cmp.Or(
+		requireUnless(file, "redis", c.RedisURL, RedisVariable),
+		requireUnless(file, "namespace", c.Namespace, NamespaceVariable),
+		requireUnless(file, "wait_replicas", c.waitReplicasText, WaitReplicasVariable),
+	)
+	if err != nil {
 		return Usagef("%w", err)
 	}
 	c.RedisURL = cmp.Or(c.RedisURL, os.Getenv(RedisVariable), file.Redis, os.Getenv("REDIS_URL"), redisurl.Default)
@@ -81,7 +94,12 @@ func (c *Connection) open(file *config.File, log *slog.Logger) (err error) {
 // name another Redis than theirs.
 func (c *Connection) loadCertificates(file *config.File) error {
 	if files := &c.certificates; c.Redis.UsesTLS() {
-		if err := file.Require("redis_ca", "redis_cert", "redis_key"); err != nil {
+		err := cmp.Or(
+			requireUnless(file, "redis_ca", files.CA, RedisCAVariable),
+			requireUnless(file, "redis_cert", files.Cert, RedisCertVariable),
+			requireUnless(file, "redis_key", files.Key, RedisKeyVariable),
+		)
+		if err != nil {
 			return err
 		}
 		files.CA = cmp.Or(files.CA, os.Getenv(RedisCAVariable), file.RedisCA)

@@ -179,7 +179,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := p.client.PutSchedules(ctx, p.puts...); err != nil {
+	if _, err := p.client.PutSchedules(ctx, p.puts...); err != nil {
 		return err
 	}
 	for queue, names := range p.deletes {

@@ -78,11 +78,8 @@ type Count int
 // Limit is a duration for which 0 is none. To the library 0 is the default, and negative is none.
 type Limit time.Duration
 
-// ParseLimit reads a duration, or "off".
+// ParseLimit reads a duration.
 func ParseLimit(text string) (Limit, error) {
-	if text == "off" {
-		return -1, nil
-	}
 	d, err := units.ParseDuration(text)
 	return cmp.Or(Limit(d), -1), err
 }

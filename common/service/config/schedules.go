@@ -15,7 +15,7 @@ import (
 // AllSchedules reads every schedule of a queue, in order of name. A queue that is not there has none.
 func AllSchedules(ctx context.Context, client *mq.Client, queue string) ([]mq.ScheduleInfo, error) {
 	var all []mq.ScheduleInfo
-	for filter := (mq.Filter{Queue: queue}); ; {
+	for filter := (mq.ScheduleFilter{Queue: queue}); ; {
 		page, err := mq.NewInspector(client).Schedules(ctx, filter)
 		if err != nil && !errors.Is(err, mq.ErrNotFound) {
 			return nil, err

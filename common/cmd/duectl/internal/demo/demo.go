@@ -56,10 +56,11 @@ func setUp(ctx context.Context, client *mq.Client) error {
 			return err
 		}
 	}
-	return client.PutSchedules(ctx,
+	_, err := client.PutSchedules(ctx,
 		mq.Schedule{Queue: reports, Name: "stock-sync", Every: 10 * time.Second, Kind: buildReport, Body: []byte(`{"report":"stock"}`)},
 		mq.Schedule{Queue: reports, Name: "daily-sales", Cron: "0 3 * * *", TimeZone: "Asia/Shanghai", Kind: buildReport, Body: []byte(`{"report":"sales"}`)},
 	)
+	return err
 }
 
 // Remove deletes all the queues of the demo's namespace.

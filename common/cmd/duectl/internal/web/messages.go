@@ -84,8 +84,8 @@ func narrows(filter *mq.Filter) bool {
 func (s *server) list(ctx context.Context, filter mq.Filter, wanted int, limit allowance) (listing, error) {
 	var list listing
 	for start := time.Now(); ; filter.Cursor = list.Next {
-		if filter.Limit = wanted - len(list.Messages); narrows(&filter) {
-			filter.Limit = 100
+		if filter.PageSize = wanted - len(list.Messages); narrows(&filter) {
+			filter.PageSize = 100
 		}
 		found, err := s.inspector.List(ctx, filter)
 		if err != nil {

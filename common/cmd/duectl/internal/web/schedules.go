@@ -47,7 +47,7 @@ func (s *server) readSchedules(ctx context.Context, queues []string, from positi
 	start := time.Now()
 	enough := func() bool { return len(found.schedules) >= pageSize || time.Since(start) > pageAllowance.time }
 	found.next, err = walk(queues, from, enough, func(at position) (string, error) {
-		part, err := s.inspector.Schedules(ctx, mq.Filter{Queue: at.queue, Cursor: at.cursor})
+		part, err := s.inspector.Schedules(ctx, mq.ScheduleFilter{Queue: at.queue, Cursor: at.cursor})
 		for _, schedule := range part.Schedules {
 			if !failing || schedule.Run != nil && schedule.Run.LastError != "" {
 				found.schedules = append(found.schedules, schedule)

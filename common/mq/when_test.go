@@ -1,0 +1,24 @@
+package mq_test
+
+import (
+	"encoding/json"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+)
+
+func TestAMessageKeepsItsDueTimeAsJSON(t *testing.T) {
+	t.Parallel()
+	for _, when := range []mq.When{{}, mq.After(30*time.Minute + 1), mq.At(time.Date(2027, 3, 4, 9, 30, 0, 5, time.UTC))} {
+		var back mq.Message
+		text, err := json.Marshal(mq.Message{When: when})
+		if err = errors.Join(err, json.Unmarshal(text, &back)); err != nil || back.When != when {
+			t.Errorf("%s came back as %+v, %v", text, back.When, err)
+		}
+	}
+	if err := json.Unmarshal([]byte(`{"When": "soon"}`), new(mq.Message)); !errors.Is(err, mq.ErrInvalid) {
+		t.Errorf("got %v for a due time that is none, want ErrInvalid", err)
+	}
+}
