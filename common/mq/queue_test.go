@@ -34,7 +34,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 		"lease is 1ms":            {Capacity: 7, Lease: time.Millisecond},
 		"shards is 1000":          {Capacity: 7, Shards: 1000},
 		"largest body":            {Capacity: 7, MaxBody: mq.MaxBodyLimit + 1},
-		"longer than the longest": {Capacity: 7, Retry: mq.RetryPolicy{BackoffMin: 2 * time.Hour}},
+		"longer than the longest": {Capacity: 7, Retry: mq.RetryPolicy{BackoffMin: 2 * time.Hour, BackoffMax: time.Hour}},
 	} {
 		r.fails(r.ConfigureQueue(t.Context(), queue, func(c *mq.QueueConfig) { *c = config }), mq.ErrInvalid, words)
 	}

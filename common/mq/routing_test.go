@@ -186,7 +186,7 @@ func TestForwardingHappensOnceWhereverItsReaperDies(t *testing.T) {
 			return d.FollowUp(mq.Message{Queue: "next"}, mq.Message{Queue: "next"}, mq.Message{Queue: "next"})
 		})
 		worker.send(mq.Message{})
-		equal(r, worker.drained().Outbox, 3)
+		r.waitFor("the follow-ups to be recorded", func() bool { return worker.stats().Outbox == 3 })
 		stop()
 
 		var calls atomic.Int64
