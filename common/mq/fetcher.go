@@ -105,19 +105,20 @@ func (f *fetcher) open(ctx context.Context, feed *feed) error {
 	queue, err := f.client.store.Open(ctx, feed.name, store.Create)
 	switch {
 	case ctx.Err() != nil:
+		return nil //nolint:nilerr // Stopping is what was asked for.
 	case errors.Is(err, ErrUnavailable):
 		f.client.outage.Failed("open queue "+feed.name, err)
 		feed.reopenAt = time.Now().Add(feed.backoff.Next())
+		return nil
 	case err != nil:
 		return inQueue(feed.name, err)
-	default:
-		feed.backoff.Reset()
-		f.shards -= len(feed.sources)
-		feed.update(f.session, queue)
-		f.shards += len(feed.sources)
-		feed.reopenAt = time.Now().Add(reopenPolls * f.poll())
-		f.rota.place(feed, time.Now())
 	}
+	feed.backoff.Reset()
+	f.shards -= len(feed.sources)
+	feed.update(f.session, queue)
+	f.shards += len(feed.sources)
+	feed.reopenAt = time.Now().Add(reopenPolls * f.poll())
+	f.rota.place(feed, time.Now())
 	return nil
 }
 

@@ -43,13 +43,14 @@ type plainEnvelope struct {
 func (s *Shard) fillEntry(entry *Entry, id string, fields [][]byte, plain *plainEnvelope) {
 	entry.EntryID = id
 	ours := len(fields) == 4 && string(fields[0]) == envelopeField && string(fields[2]) == bodyField
-	if ours && plain.text != nil && bytes.Equal(fields[1], plain.text) {
+	switch {
+	case ours && plain.text != nil && bytes.Equal(fields[1], plain.text):
 		entry.Nonce, entry.Kind, entry.Body = plain.nonce, plain.kind, fields[3]
-	} else if ours {
+	case ours:
 		if entry.decode(fields[1], fields[3]) && entry.ID == "" && entry.Key == "" && entry.Due == 0 {
 			*plain = plainEnvelope{fields[1], entry.Nonce, entry.Kind}
 		}
-	} else {
+	default:
 		entry.Nonce = s.foreignNonce
 		entry.interpretForeign(fields)
 	}
