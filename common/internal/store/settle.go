@@ -134,16 +134,22 @@ func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) err
 	for unbroken < len(results) && results[unbroken].Entry.follows == results[unbroken-1].Entry.EntryID {
 		unbroken++
 	}
-	columns := 1
-	if slices.ContainsFunc(results, func(r *Result) bool { return r.Entry.indexed && r.Entry.Key != "" }) {
-		columns = 3
-	} else if slices.ContainsFunc(results, func(r *Result) bool { return r.Entry.indexed }) {
-		columns = 2
+	words := append(s.command(ackScript, anyRevision, 3+len(results)), consumer, len(results), unbroken)
+	var indexed, keyed bool
+	for _, result := range results {
+		words = append(words, &result.Entry.EntryID)
+		indexed = indexed || result.Entry.indexed
+		keyed = keyed || result.Entry.indexed && result.Entry.Key != ""
 	}
-	words := append(s.command(ackScript, anyRevision, 3+columns*len(results)), consumer, len(results), unbroken)
-	for column := range columns {
+	if indexed {
+		words = slices.Grow(words, 2*len(results))
 		for _, result := range results {
-			words = append(words, [...]*string{&result.Entry.EntryID, &result.Entry.ID, &result.Entry.Key}[column])
+			words = append(words, &result.Entry.ID)
+		}
+	}
+	if keyed {
+		for _, result := range results {
+			words = append(words, &result.Entry.Key)
 		}
 	}
 	lost, err := s.store.call(ctx, ackScript, words).Int64Slice()

@@ -29,7 +29,14 @@ func (s *Shard) Tend(ctx context.Context, pace int) (Visit, error) {
 		return Visit{}, err
 	}
 	n := elements[int64](reply)
-	visit := Visit{Next: time.Duration(n[0]) * time.Microsecond, Reclaimed: n[1], Trimmed: n[2], Outbox: n[3] == 1, Now: n[4], NextTimer: n[5]}
+	visit := Visit{
+		Next:      time.Duration(n[0]) * time.Microsecond,
+		Now:       n[1],
+		NextTimer: n[2],
+		Reclaimed: n[3],
+		Trimmed:   n[4],
+		Outbox:    n[5] == 1,
+	}
 	crons, _ := reply[6].([]any)
 	for _, cron := range crons {
 		parts := elements[string](cron)

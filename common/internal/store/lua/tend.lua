@@ -2,9 +2,13 @@
 --
 -- ARGV:   revision, how many of a flood's messages to promote each millisecond (0 for no bound), and
 --         the reaper's name.
--- Result: {microseconds until the next visit, messages reclaimed, entries found deleted, 1 if the
---         outbox has messages to forward, the time, when the next timer is due (0 if there is none,
---         or a flood), the cron schedules that are due}.
+-- Result: {microseconds until the next visit,
+--          the time,
+--          when the next timer is due, or 0 if there is none or a flood,
+--          messages reclaimed,
+--          entries found deleted,
+--          1 if the outbox has messages to forward,
+--          the cron schedules that are due}.
 
 local MARK_INTERVAL = 5000
 
@@ -49,7 +53,7 @@ return transition(function()
   local soonest = upkeep()
   local function need(at) soonest = math.min(soonest, at or soonest) end
 
-  local promoted, next_promotion, next_timer = promote(tonumber(ARGV[2]))
+  local promoted, next_promotion, flood = promote(tonumber(ARGV[2]))
   need(next_promotion)
   need(expire_indexed())
   need(expire_plain())
@@ -63,5 +67,7 @@ return transition(function()
   next_visit = soonest
   call('HSET', META, 'wake', soonest)
   local wait = math.max(soonest * 1000 - now_micros, 1000 * standby(ARGV[3], promoted))
-  return {wait, counts.reclaimed or 0, counts.trimmed or 0, next_post and next_post <= now and 1 or 0, now, next_timer or 0, crons}
+  local next_timer = not flood and next_promotion or 0
+  local outbox_due = next_post and next_post <= now and 1 or 0
+  return {wait, now, next_timer, counts.reclaimed or 0, counts.trimmed or 0, outbox_due, crons}
 end)

@@ -14,8 +14,8 @@ local function step_of(pace)
   return math.min(step, MAX_STEP), step < MAX_STEP
 end
 
--- Moves the scheduled messages that are due into the stream. Returns how many, when to do so next
--- and, unless the shard has a flood, that time again.
+-- Moves the scheduled messages that are due into the stream. Returns how many, when to do so next,
+-- and whether the shard has a flood.
 -- This is move without its decoding and with its calls batched, as a million may come due at once.
 local function promote(pace)
   local step, paced = step_of(pace)
@@ -36,19 +36,6 @@ local function promote(pace)
   if n > 0 then call('HSET', MESSAGES, unpack(index)) end
   if moved > 0 then call('ZREMRANGEBYRANK', TIMERS, 0, moved - 1) end
   local next_due = first_score(TIMERS)
-  if not next_due or next_due >= now - FLOOD_AGE then return moved, next_due, next_due end
-  return moved, paced and now + 1 or now
-end
-
-local STANDBY = 20
-
--- Reapers that all came for every timer would only add to the load. So while one is promoting, the
--- others stand by. Returns how long this one does.
-local function standby(reaper, promoted)
-  if promoted > 0 then
-    call('HSET', META, 'promoter', string.format('%d %s', now, reaper))
-    return 0
-  end
-  local at, promoter = (call('HGET', META, 'promoter') or ''):match('^(%d+) (.*)$')
-  return at and promoter ~= reaper and math.abs(now - at) < STANDBY and STANDBY or 0
+  if not next_due or next_due >= now - FLOOD_AGE then return moved, next_due, false end
+  return moved, paced and now + 1 or now, true
 end
