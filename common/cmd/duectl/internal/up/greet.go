@@ -40,7 +40,7 @@ or, from any language:
 
   curl%[6]s -d hello 'http://%[3]s/v1/queues/default/messages?delay=3s'
 
-`, p.redis.Shown, p.redis.note, p.intake, p.binaries.producerCommand(), flags, header, p.dashboard.Addr(), signIn, demo)
+`, p.redis.Shown, p.redis.note, p.intake.Addr(), p.binaries.producerCommand(), flags, header, p.dashboard.Addr(), signIn, demo)
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -24,7 +23,6 @@ import (
 	"github.com/duestream/duestream/common/service/child"
 	"github.com/duestream/duestream/common/service/cliapp"
 	"github.com/duestream/duestream/common/service/listen"
-	"github.com/duestream/duestream/common/service/redisserver"
 )
 
 // Options say where the pipeline lives.
@@ -52,7 +50,7 @@ func Run(ctx context.Context, options Options) error {
 type pipeline struct {
 	Options
 	token     string
-	intake    string // the producer's address
+	intake    net.Listener // keeps the producer's port until that starts
 	dashboard net.Listener
 	binaries  *binaries
 	redis     *Redis
@@ -60,10 +58,11 @@ type pipeline struct {
 
 func run(ctx context.Context, options Options) (err error) {
 	p := &pipeline{Options: options, token: os.Getenv(cliapp.TokenVariable), redis: options.Redis}
-	if p.intake, err = intakeAddress(ctx, options.Listen); err != nil {
+	if p.intake, err = reserveIntake(ctx, options.Listen); err != nil {
 		return err
 	}
-	if p.dashboard, err = listenForDashboard(ctx, p.intake); err != nil {
+	defer p.intake.Close()
+	if p.dashboard, err = listenPreferring(ctx, listen.DashboardAddress); err != nil {
 		return err
 	}
 	defer p.dashboard.Close()
@@ -95,9 +94,12 @@ func (p *pipeline) run(ctx context.Context) error {
 	// variables hide any that were meant for another Redis.
 	environment := append(os.Environ(), p.redis.Variables()...)
 	environment = append(environment, "DUESTREAM_METRICS_LISTEN=") // The three cannot share one port.
-	producer := []string{"producer", "serve", "--listen", p.intake}
+	producer := []string{"producer", "serve", "--listen", p.intake.Addr().String()}
 	if p.Config != "" {
 		producer = append(producer, "--config", p.Config)
+	}
+	if err := p.intake.Close(); err != nil {
+		return err
 	}
 	parts, ctx := errgroup.WithContext(ctx)
 	for _, args := range [][]string{
@@ -122,7 +124,7 @@ func (p *pipeline) run(ctx context.Context) error {
 			return nil
 		}
 	})
-	if awaitListener(ctx, p.intake) {
+	if awaitListener(ctx, p.intake.Addr().String()) {
 		p.greet()
 	}
 	return parts.Wait()
@@ -136,39 +138,24 @@ func (p *pipeline) removeDemo(ctx context.Context, client *mq.Client) {
 	}
 }
 
-// listenForDashboard takes the usual port, unless that is in use or the intake is about to take it.
-func listenForDashboard(ctx context.Context, intake string) (net.Listener, error) {
-	for _, address := range []string{listen.DashboardAddress, "127.0.0.1:0"} {
-		if listener, err := listen.Open(ctx, address, ""); err == nil {
-			if portOf(listener.Addr().String()) != portOf(intake) {
-				return listener, nil
-			}
-			defer listener.Close()
-		}
+// listenPreferring takes the usual address or, if that is in use, any free port.
+func listenPreferring(ctx context.Context, usual string) (net.Listener, error) {
+	if listener, err := listen.Open(ctx, usual, ""); err == nil {
+		return listener, nil
 	}
 	return listen.Open(ctx, "127.0.0.1:0", "")
 }
 
-func portOf(address string) int {
-	port, _ := strconv.Atoi(address[strings.LastIndexByte(address, ':')+1:])
-	return port
-}
-
-// intakeAddress listens for a moment, so that a port in use is an error before anything starts.
-func intakeAddress(ctx context.Context, asked string) (string, error) {
+// reserveIntake makes a port that is in use an error before anything starts.
+func reserveIntake(ctx context.Context, asked string) (net.Listener, error) {
 	if asked == "" {
-		port, err := redisserver.FreePort(ctx, portOf(listen.IntakeAddress))
-		return "127.0.0.1:" + strconv.Itoa(port), err
+		return listenPreferring(ctx, listen.IntakeAddress)
 	}
 	listener, err := listen.Open(ctx, asked, os.Getenv(cliapp.TokenVariable))
 	if errors.Is(err, listen.ErrExposed) {
-		return "", cliapp.Usagef("%w: set %s", err, cliapp.TokenVariable)
+		return nil, cliapp.Usagef("%w: set %s", err, cliapp.TokenVariable)
 	}
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	return listener.Addr().String(), nil
+	return listener, err
 }
 
 // stopGrace is more than any of the three takes to stop.
