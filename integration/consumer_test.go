@@ -100,7 +100,7 @@ func TestAWebhookIsSignedAndItsStatusDecides(t *testing.T) {
 	defer server.Close()
 
 	s.run("duectl", "set", "--queue", "q", "--backoff-min", "1m", "--backoff-max", "1m", "--bind", "order.*")
-	s.run("producer", "send", "--topic", "order.paid", "--kind", "close", "--key", "a b\r\nX-Evil: 键", "--header", "h=1&2", "204")
+	sent := s.run("producer", "send", "--json", "--topic", "order.paid", "--kind", "close", "--key", "a b\r\nX-Evil: 键", "--header", "h=1&2", "204")
 	for _, status := range []string{"307", "410", "422", "429", "500"} {
 		s.run("producer", "send", "--queue", "q", "--key", status, status)
 	}
@@ -108,6 +108,7 @@ func TestAWebhookIsSignedAndItsStatusDecides(t *testing.T) {
 	s.waitFor("all to be tried", func() bool { stats := s.stats("q"); return stats.Totals.Failed+stats.Totals.Handled == 6 })
 
 	got := <-headers
+	s.contains(sent, `"due_at":"`+got.Get("Due-At")+`"`)
 	equal(s, []string{got.Get("Due-Queue"), got.Get("Due-Topic"), got.Get("Due-Kind")}, []string{"q", "order.paid", "close"})
 	equal(s, []string{got.Get("Due-Key"), got.Get("Due-Headers"), got.Get("Due-Attempt"), got.Get("Content-Type"), got.Get("X-Evil")},
 		[]string{"a%20b%0D%0AX-Evil%3A%20%E9%94%AE", "h=1%262", "1", "application/json", ""})

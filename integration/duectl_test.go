@@ -260,10 +260,17 @@ func TestDuectlShowsWhatIsLeftOfACluster(t *testing.T) {
 	s.env = append(s.env, "DUESTREAM_REDIS="+cluster.URL())
 	s.run("duectl", "set", "--queue", "q", "--shards", "12")
 	equal(s.site, strings.Count(s.run("duectl", "streams", "--json"), "\n"), 12)
+	spared := 0
+	for cluster.NodeOf(fmt.Sprintf("{r%d:0}", spared)) != cluster.NodeOf("{q:0}") {
+		spared++
+	}
+	s.run("duectl", "schedule", "--queue", fmt.Sprint("r", spared), "--name", "yearly", "--cron", "@yearly")
 
 	needed := []*redistopo.Node{cluster.NodeOf("due:queues"), cluster.NodeOf("{q:0}")}
 	slices.DeleteFunc(cluster.Masters(), func(n *redistopo.Node) bool { return slices.Contains(needed, n) })[0].Kill()
-	for command, pattern := range map[string]string{"stats": `^shards down \(q\)`, "streams": `^due:\{q:0\}:stream +0 `} {
+	for command, pattern := range map[string]string{
+		"stats": `^shards down \(q\)`, "streams": `^due:\{q:0\}:stream +0 `, "schedules": `^r\d+ +yearly `,
+	} {
 		text, log := s.exits(1, command)
 		s.shows(text, pattern)
 		s.contains(log, "this is incomplete")

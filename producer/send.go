@@ -46,9 +46,9 @@ func sendCommand() *cliapp.Command {
 				cliapp.Flag(&message.TTL, "ttl", "expire it if it has not started `DURATION` after it is due", units.ParsePositiveDuration),
 				cliapp.Text(&message.Kind, "kind", "a `LABEL` to dispatch and filter on"),
 				cliapp.Func("header", "a header as `NAME=VALUE`; may be repeated", func(text string) error { return wire.AddHeader(&message, text) }),
-				cliapp.Flag(&message.Retry.MaxAttempts, "max-attempts", "try it `N` times at most, in place of the queue's setting", units.ParsePositive),
 				cliapp.Switch(&message.NoWait, "no-wait", "fail if the queue is full, rather than wait for room"),
 			},
+			cliapp.RetryFlags(&message.Retry),
 		),
 		OneOf: [][]string{{"queue", "topic"}}, MaxArgs: 1,
 		Run: func(ctx context.Context, env *cliapp.Env) (err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -23,9 +24,11 @@ func main() {
 func queueFlag(target *string) cli.Flag { return cliapp.Text(target, "queue", "the `QUEUE`") }
 
 func queuesFlag(target *[]string) cli.Flag {
-	return cliapp.Func("queue", "look only at this `QUEUE`; may be repeated", func(name string) error {
-		if !slices.Contains(*target, name) {
-			*target = append(*target, name)
+	return cliapp.Func("queue", "look only at this `QUEUE`; may be repeated, or list several with commas", func(names string) error {
+		for name := range strings.SplitSeq(names, ",") {
+			if !slices.Contains(*target, name) {
+				*target = append(*target, name)
+			}
 		}
 		return nil
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -27,7 +28,7 @@ func scheduleCommand() *cliapp.Command {
 			"duectl schedule --queue pings --name ping --every 10s ping",
 			"duectl schedule --queue reports --name daily --cron '0 3 * * *' --time-zone Asia/Shanghai",
 		},
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			queueFlag(&s.Queue),
 			cliapp.Text(&s.Name, "name", "the schedule's `NAME`"),
 			cliapp.Flag(&s.Every, "every", "tick every `DURATION`", units.ParsePositiveDuration),
@@ -36,8 +37,7 @@ func scheduleCommand() *cliapp.Command {
 			cliapp.Text(&s.Kind, "kind", "the `LABEL` of its messages"),
 			cliapp.Func("header", "a header as `NAME=VALUE`; may be repeated", func(text string) error { return wire.AddHeader(&headers, text) }),
 			cliapp.Flag(&s.TTL, "ttl", "expire a message that has not started after `DURATION`", units.ParsePositiveDuration),
-			cliapp.Flag(&s.Retry.MaxAttempts, "max-attempts", "try each message `N` times at most", units.ParsePositive),
-		},
+		}, cliapp.RetryFlags(&s.Retry)...),
 		Required: []string{"queue", "name"}, OneOf: [][]string{{"every", "cron"}}, MaxArgs: 1,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			s.Body, s.Headers = []byte(strings.Join(env.Args, "")), headers.Headers
@@ -95,26 +95,41 @@ func schedulesCommand() *cliapp.Command {
 		Flags:    []cli.Flag{queuesFlag(&queues), cliapp.Switch(&failing, "failing", "list only those whose live message has had an error")},
 		Connect:  true,
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			stats, err := mq.NewInspector(env.Client).Stats(ctx, queues...)
-			var table scheduleTable
-			for i := 0; err == nil && i < len(stats); i++ {
-				var schedules []mq.ScheduleInfo
-				schedules, err = config.AllSchedules(ctx, env.Client, stats[i].Queue)
-				for n := range schedules {
-					if view := newScheduleView(&schedules[n]); !failing || view.Run != nil && view.Run.LastError != "" {
-						table = append(table, view)
-					}
+			table, err := readSchedules(ctx, env.Client, queues)
+			if failing {
+				table = slices.DeleteFunc(table, func(s scheduleView) bool { return s.Run == nil || s.Run.LastError == "" })
+			}
+			if !env.JSON {
+				return printPartial(env, table, err)
+			}
+			for _, view := range table {
+				if err := render.WriteJSON(os.Stdout, view); err != nil {
+					return err
 				}
 			}
-			if err == nil && !env.JSON {
-				return env.Print(table)
-			}
-			for i := 0; err == nil && i < len(table); i++ {
-				err = render.WriteJSON(os.Stdout, table[i])
+			if err != nil && len(table) > 0 {
+				return incomplete(err)
 			}
 			return err
 		},
 	}
+}
+
+// readSchedules goes on past a queue that cannot be read, and returns the first failure.
+func readSchedules(ctx context.Context, client *mq.Client, queues []string) (scheduleTable, error) {
+	stats, failure := mq.NewInspector(client).Stats(ctx, queues...)
+	var table scheduleTable
+	for _, queue := range stats {
+		if queue.Schedules == 0 {
+			continue
+		}
+		schedules, err := config.AllSchedules(ctx, client, queue.Queue)
+		failure = cmp.Or(failure, err)
+		for i := range schedules {
+			table = append(table, newScheduleView(&schedules[i]))
+		}
+	}
+	return table, failure
 }
 
 type scheduleView struct {

@@ -123,3 +123,13 @@ func WhenFlags(target *mq.When) []cli.Flag {
 		}),
 	}
 }
+
+// RetryFlags give a message a retry policy of its own.
+func RetryFlags(target *mq.RetryPolicy) []cli.Flag {
+	const fallback = " (default: the queue's setting)"
+	return []cli.Flag{
+		Flag(&target.MaxAttempts, "max-attempts", "try a message `N` times at most"+fallback, units.ParsePositive),
+		Flag(&target.BackoffMin, "backoff-min", "wait `DURATION` before the first retry"+fallback, units.ParsePositiveDuration),
+		Flag(&target.BackoffMax, "backoff-max", "wait `DURATION` at most before a retry"+fallback, units.ParsePositiveDuration),
+	}
+}

@@ -86,7 +86,8 @@ func (f *File) schedules() []mq.Schedule {
 		s := f.Schedules[name]
 		schedules = append(schedules, mq.Schedule{
 			Name: name, Queue: s.Queue, Every: s.Every, Cron: s.Cron, TimeZone: s.TimeZone, Kind: s.Kind, Body: []byte(s.Body),
-			Headers: s.Headers, TTL: s.TTL, Retry: mq.RetryPolicy{MaxAttempts: s.MaxAttempts}, Owner: fileOwner,
+			Headers: s.Headers, TTL: s.TTL, Owner: fileOwner,
+			Retry: mq.RetryPolicy{MaxAttempts: s.MaxAttempts, BackoffMin: s.BackoffMin, BackoffMax: s.BackoffMax},
 		})
 	}
 	return schedules

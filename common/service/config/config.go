@@ -56,6 +56,8 @@ type Schedule struct {
 	Headers     map[string]string `yaml:"headers"`
 	TTL         time.Duration     `yaml:"ttl"`
 	MaxAttempts int               `yaml:"max_attempts"`
+	BackoffMin  time.Duration     `yaml:"backoff_min"`
+	BackoffMax  time.Duration     `yaml:"backoff_max"`
 }
 
 // Handler is what consumer run's flags say. Its key in the file is its queue, unless it lists some.

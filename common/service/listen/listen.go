@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -33,7 +34,9 @@ func Open(ctx context.Context, address, token string) (net.Listener, error) {
 }
 
 // IsLoopback reports whether a name or an address can only mean this machine.
-func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+func IsLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
 
 // shutdownGrace fits the 10 seconds that supervisord and Docker allow.
 const shutdownGrace = 8 * time.Second

@@ -4,11 +4,12 @@ package mailconfig
 
 import (
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/duestream/duestream/common/service/listen"
 )
 
 const defaultTimeout = 30 * time.Second
@@ -44,7 +45,7 @@ func checkServiceURL(section, key, address string, allowPlaintext bool) error {
 		return err
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return fmt.Errorf("%s has a login, a query or a fragment: keep only https://host/path", key)
-	case u.Scheme == "http" && !isLoopback(u.Hostname()) && !allowPlaintext:
+	case u.Scheme == "http" && !listen.IsLoopback(u.Hostname()) && !allowPlaintext:
 		return plaintextError(section, key, "use https")
 	}
 	return nil
@@ -52,9 +53,4 @@ func checkServiceURL(section, key, address string, allowPlaintext bool) error {
 
 func plaintextError(section, key, fix string) error {
 	return fmt.Errorf("%s would send credentials over the network unencrypted: %s, or set %s.allow_plaintext to true", key, fix, section)
-}
-
-func isLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }

@@ -2,10 +2,12 @@ package mailconfig
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
-	"strings"
+	"fmt"
 	"time"
+
+	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/wire"
 )
 
 // Notify is the ways in which users are told. Each that is present is used.
@@ -53,11 +55,11 @@ func (w Webhook) check() error {
 	if err != nil {
 		return err
 	}
-	if u.User != nil && u.Scheme == "http" && !isLoopback(u.Hostname()) && !w.AllowPlaintext {
+	if u.User != nil && u.Scheme == "http" && !listen.IsLoopback(u.Hostname()) && !w.AllowPlaintext {
 		return plaintextError(section, section+".url", "use https")
 	}
-	if key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(w.Secret, "whsec_")); w.Secret != "" && (err != nil || len(key) < 24 || len(key) > 64) {
-		return errors.New(section + ".secret is not whsec_ and then base64 of 24 to 64 bytes: make one with echo whsec_$(openssl rand -base64 32)")
+	if err := wire.CheckSecret(w.Secret); w.Secret != "" && err != nil {
+		return fmt.Errorf("%s.%w", section, err)
 	}
 	return nil
 }

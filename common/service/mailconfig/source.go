@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/duestream/duestream/common/service/listen"
 )
 
 // The values of [Source.Protocol].
@@ -182,7 +184,7 @@ func (s Source) checkAddress() error {
 	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
 		return errors.New("mail.source.address is not a host and port: write it like imap.example.com:993")
 	}
-	if s.TLS == NoTLS && !isLoopback(host) && !s.AllowPlaintext {
+	if s.TLS == NoTLS && !listen.IsLoopback(host) && !s.AllowPlaintext {
 		return plaintextError(sourceKey, sourceKey+".tls", "set it to tls or starttls")
 	}
 	return checkChoice(sourceKey+".tls", s.TLS, ImplicitTLS, StartTLS, NoTLS)

@@ -15,10 +15,11 @@ const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 // IsZero lets omitzero leave out a time that is not set.
 func (t Time) IsZero() bool { return time.Time(t).IsZero() }
 
-// MarshalText gives the form for JSON.
-func (t Time) MarshalText() ([]byte, error) {
-	return time.Time(t).UTC().AppendFormat(nil, timeLayout), nil
-}
+// UTC gives the form for programs.
+func (t Time) UTC() string { return time.Time(t).UTC().Format(timeLayout) }
+
+// MarshalText gives that form to JSON.
+func (t Time) MarshalText() ([]byte, error) { return []byte(t.UTC()), nil }
 
 func (t Time) String() string {
 	if t.IsZero() {

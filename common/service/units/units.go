@@ -74,7 +74,7 @@ func ParseDuration(text string) (time.Duration, error) {
 func ParsePositiveDuration(text string) (time.Duration, error) {
 	d, err := ParseDuration(text)
 	if err == nil && d == 0 {
-		err = errors.New("it must be at least 1ms")
+		err = errors.New("it must be more than 0")
 	}
 	return d, err
 }

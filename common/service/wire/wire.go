@@ -1,5 +1,5 @@
-// Package wire reads messages as programs in other languages write them: as named options in a
-// query, or as JSON objects.
+// Package wire reads what programs in other languages write: messages, as named options in a query
+// or as JSON objects, and the secrets that they check signatures by.
 package wire
 
 import (
@@ -22,7 +22,7 @@ const (
 	maxFields      = 100       // of an Object
 )
 
-var parsedOptions = []string{"delay", "at", "ttl", "dedupe_for", "max_attempts", "replace"}
+var parsedOptions = []string{"delay", "at", "ttl", "dedupe_for", "max_attempts", "backoff_min", "backoff_max", "replace"}
 
 // Options set the fields of a message from text, by name.
 type Options map[string]func(*mq.Message, string) error
@@ -73,6 +73,14 @@ var SendOptions = WhenOptions.With(Options{
 	},
 	"max_attempts": func(m *mq.Message, text string) (err error) {
 		m.Retry.MaxAttempts, err = units.ParsePositive(text)
+		return err
+	},
+	"backoff_min": func(m *mq.Message, text string) (err error) {
+		m.Retry.BackoffMin, err = units.ParsePositiveDuration(text)
+		return err
+	},
+	"backoff_max": func(m *mq.Message, text string) (err error) {
+		m.Retry.BackoffMax, err = units.ParsePositiveDuration(text)
 		return err
 	},
 })

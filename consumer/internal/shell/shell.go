@@ -55,7 +55,8 @@ func New(command, dir string) mq.Handler {
 		cmd.Dir, cmd.ExtraFiles = dir, []*os.File{commits, checkpoint}
 		cmd.Env = append(tracedEnvironment(ctx),
 			"DUE_ID="+delivery.ID, "DUE_QUEUE="+delivery.Queue, "DUE_KEY="+delivery.Key, "DUE_KIND="+delivery.Kind,
-			"DUE_TOPIC="+delivery.Topic, "DUE_HEADERS="+render.HeaderQuery(delivery.Headers), "DUE_ATTEMPT="+strconv.Itoa(delivery.Attempt))
+			"DUE_TOPIC="+delivery.Topic, "DUE_HEADERS="+render.HeaderQuery(delivery.Headers), "DUE_ATTEMPT="+strconv.Itoa(delivery.Attempt),
+			"DUE_AT="+render.Time(delivery.DueAt).UTC())
 		process, err := child.Start(cmd)
 		if err != nil {
 			return err

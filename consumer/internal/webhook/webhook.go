@@ -22,6 +22,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/wire"
 	"github.com/duestream/duestream/consumer/internal/commit"
 )
 
@@ -52,9 +53,12 @@ func New(address, secret string) (mq.Handler, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	if secret != "" {
-		var err error
+		err := wire.CheckSecret(secret)
+		if err != nil {
+			return nil, fmt.Errorf("the %w", err)
+		}
 		if p.signer, err = standardwebhooks.NewWebhook(secret); err != nil {
-			return nil, errors.New("the secret must be whsec_ and then base64: make one with echo whsec_$(openssl rand -base64 32)")
+			return nil, err
 		}
 	}
 	return p.post, nil
@@ -103,6 +107,7 @@ func (p *poster) describe(header http.Header, delivery *mq.Delivery) error {
 	header.Set("User-Agent", "duestream")
 	header.Set("Content-Type", contentType(delivery))
 	header.Set("Due-Attempt", strconv.Itoa(delivery.Attempt))
+	header.Set("Due-At", render.Time(delivery.DueAt).UTC())
 	for name, value := range map[string]string{
 		"Due-Queue": escape(delivery.Queue), "Due-Key": escape(delivery.Key), "Due-Kind": escape(delivery.Kind), "Due-Topic": escape(delivery.Topic),
 		"Due-Headers": render.HeaderQuery(delivery.Headers), "Due-Checkpoint": base64.StdEncoding.EncodeToString(delivery.Checkpoint),

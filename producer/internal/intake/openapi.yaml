@@ -20,6 +20,8 @@ paths:
         - {name: ttl, in: query, schema: {$ref: "#/components/schemas/Duration"}, description: Expire it if it has not started this long after it is due.}
         - {name: kind, in: query, schema: {type: string}, description: A label to dispatch on.}
         - {name: max_attempts, in: query, schema: {type: integer, minimum: 1}}
+        - {name: backoff_min, in: query, schema: {$ref: "#/components/schemas/Duration"}, description: The wait before its first retry.}
+        - {name: backoff_max, in: query, schema: {$ref: "#/components/schemas/Duration"}, description: The longest wait before a retry.}
         - {name: header, in: query, schema: {type: array, items: {type: string}}, description: Each is NAME=VALUE.}
         - {$ref: "#/components/parameters/traceparent"}
         - {$ref: "#/components/parameters/tracestate"}
@@ -155,6 +157,8 @@ components:
         ttl: {$ref: "#/components/schemas/Duration"}
         kind: {type: string}
         max_attempts: {type: integer, minimum: 1}
+        backoff_min: {$ref: "#/components/schemas/Duration"}
+        backoff_max: {$ref: "#/components/schemas/Duration"}
     Receipt:
       type: object
       required: [id, queue, key, outcome, due_at]
