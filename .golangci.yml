@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [soak, packager]
+  build-tags: [soak, packager, typecheck]
 
 linters:
   default: standard

@@ -1,23 +1,17 @@
 version: '3'
 
 vars:
-  LINTER: go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-  # No caching: Go cannot see that the integration tests depend on the binaries that they build.
-  GO_TEST: go test -count=1 -parallel=4 -timeout=45m
+  TOOLS: '{{.ROOT_DIR}}/.tools'
+  LINTER_VERSION: 2.12.2
+  # No caching: Go cannot see that the integration tests depend on the binaries that they build. Vet is in lint.
+  GO_TEST: go test -count=1 -vet=off -parallel=4 -timeout=45m
 
 tasks:
   test:
     desc: Install what is missing and run every test. Flags for go test follow --.
     cmds:
-      - task: redis
-      - task: dovecot
-      - {task: program, vars: {NAME: curl, APT: curl}}
-      - {task: program, vars: {NAME: ps, APT: procps}}
-      - {task: program, vars: {NAME: git, APT: git}}
-      - {task: program, vars: {NAME: chromium, APT: chromium}}
-      - {task: program, vars: {NAME: supervisord, APT: supervisor, BREW: supervisor}}
-      - {task: program, vars: {NAME: promtool, APT: prometheus, BREW: prometheus}}
-      - task: systemd
+      - task: install
+        vars: {PROGRAMS: redis dovecot curl ps git chromium supervisord promtool systemd-analyze}
       - '{{.GO_TEST}} {{.CLI_ARGS}} ./...'
 
   test:servers:
@@ -37,15 +31,15 @@ tasks:
     preconditions:
       - {sh: command -v micromamba, msg: 'micromamba is missing: it installs {{.NAME}} from conda-forge'}
     vars:
-      PREFIX: '{{.ROOT_DIR}}/.servers/{{.NAME}}'
+      SERVER: '{{.TOOLS}}/{{.NAME}}-{{.VERSION}}/bin/{{.NAME}}'
     cmds:
-      - test -x '{{.PREFIX}}/bin/{{.NAME}}' || micromamba create -q -y -p '{{.PREFIX}}' -c conda-forge '{{.NAME}}={{.VERSION}}'
-      - "'{{.PREFIX}}/bin/{{.NAME}}' --version"
-      - DUESTREAM_TEST_REDIS_SERVER='{{.PREFIX}}/bin/{{.NAME}}' {{.GO_TEST}} {{.CLI_ARGS}} {{.TESTS}}
+      - {task: conda, vars: {NAME: '{{.NAME}}', VERSION: '{{.VERSION}}'}}
+      - "'{{.SERVER}}' --version"
+      - DUESTREAM_TEST_REDIS_SERVER='{{.SERVER}}' {{.GO_TEST}} {{.CLI_ARGS}} {{.TESTS}}
 
   soak:
     desc: Run a million messages through at least 200 faults, and print the ledger. Flags follow --.
-    deps: [redis]
+    deps: [{task: install, vars: {PROGRAMS: redis}}]
     cmds:
       - go test -count=1 -timeout=0 -v -tags soak -run '^TestSoak$' ./integration {{.CLI_ARGS}}
 
@@ -55,66 +49,68 @@ tasks:
       - go run -tags packager ./deploy/package {{.CLI_ARGS}}
 
   lint:
-    desc: Run go vet and golangci-lint, and check that the other platforms build.
+    desc: Run go vet and golangci-lint, and check the code for the other platforms. Build flags follow --.
     cmds:
       - go mod tidy -diff
-      - go vet ./...
-      - GOOS=darwin go build ./...
-      - GOOS=windows go build ./common/mq ./common/mqtest
-      - '{{.LINTER}} run'
-      - cd integration/collector && go vet ./... && {{.LINTER}} run
-      - cd integration/bench && go vet ./... && {{.LINTER}} run
+      - go run -tags typecheck ./integration/typecheck darwin ./...
+      - go run -tags typecheck ./integration/typecheck windows ./common/mq ./common/mqtest
+      - {task: conda, vars: {NAME: golangci-lint, VERSION: '{{.LINTER_VERSION}}'}}
+      - for: [., integration/collector, integration/bench]
+        cmd: |
+          cd {{.ITEM}}
+          export GOFLAGS="$(go env GOFLAGS) {{.CLI_ARGS}}"
+          go vet ./...
+          linter='{{.TOOLS}}/golangci-lint-{{.LINTER_VERSION}}/bin/golangci-lint'
+          if test -x "$linter"; then
+            "$linter" run
+          else
+            go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v{{.LINTER_VERSION}} run
+          fi
 
   bench:
     desc: Measure duestream beside asynq, BullMQ and raw streams. Flags follow --; try -- -help.
-    deps: [redis]
+    deps: [{task: install, vars: {PROGRAMS: redis}}]
     dir: integration/bench
     cmds:
       - go run . {{.CLI_ARGS}}
 
-  redis:
+  conda:
     internal: true
     status:
-      - test -n "$DUESTREAM_TEST_REDIS_SERVER" || command -v redis-server || command -v valkey-server
+      - test -x '{{.TOOLS}}/{{.NAME}}-{{.VERSION}}/bin/{{.NAME}}' || ! command -v micromamba
     cmds:
-      - task: install
-        vars: {APT: redis-server, BREW: redis}
-
-  dovecot:
-    internal: true
-    status:
-      - test -n "$DUESTREAM_TEST_DOVECOT" || command -v dovecot || test -x /usr/sbin/dovecot
-    cmds:
-      - task: install
-        vars: {APT: dovecot-imapd, BREW: dovecot}
-
-  systemd:
-    internal: true
-    platforms: [linux]
-    cmds:
-      - {task: program, vars: {NAME: systemd-analyze, APT: systemd}}
-
-  program:
-    internal: true
-    status:
-      - command -v {{.NAME}}
-    cmds:
-      - task: install
-        vars: {APT: '{{.APT}}', BREW: '{{.BREW | default .NAME}}'}
+      - micromamba create -q -y -p '{{.TOOLS}}/{{.NAME}}-{{.VERSION}}' -c conda-forge '{{.NAME}}={{.VERSION}}'
 
   install:
     internal: true
     silent: true
     cmds:
       - |
-        if command -v apt-get >/dev/null; then
+        has() { command -v "$1" >/dev/null; }
+        apt= brew=
+        need() { apt="$apt $1" brew="$brew $2"; }
+        for program in {{.PROGRAMS}}; do
+          case $program in
+            redis) has "${DUESTREAM_TEST_REDIS_SERVER:-redis-server}" || has valkey-server || need redis-server redis ;;
+            dovecot) has "${DUESTREAM_TEST_DOVECOT:-dovecot}" || has /usr/sbin/dovecot || need dovecot-imapd dovecot ;;
+            chromium) has "${DUESTREAM_TEST_CHROMIUM:-chromium}" || need chromium chromium ;;
+            ps) has ps || need procps ;;
+            supervisord) has supervisord || need supervisor supervisor ;;
+            promtool) has promtool || need prometheus prometheus ;;
+            systemd-analyze) [ {{OS}} != linux ] || has systemd-analyze || need systemd ;;
+            *) has $program || need $program $program ;;
+          esac
+        done
+        if [ -z "$apt" ]; then
+          exit 0
+        elif has apt-get; then
           sudo=sudo; [ "$(id -u)" != 0 ] || sudo=
-          echo "{{.APT}} is missing: installing it with ${sudo:+sudo }apt-get."
+          echo "Installing what is missing with ${sudo:+sudo }apt-get:$apt"
           $sudo apt-get update -qq
-          $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends {{.APT}}
-        elif command -v brew >/dev/null; then
-          echo "{{.BREW}} is missing: installing it with brew."
-          brew install {{.BREW}}
+          $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $apt
+        elif has brew; then
+          echo "Installing what is missing with brew:$brew"
+          brew install $brew
         else
-          echo "{{.APT}} is missing, and there is no apt-get or brew to install it. Tests that need it will fail."
+          echo "There is no apt-get or brew to install what is missing, so tests that need it will fail:$apt"
         fi

@@ -24,7 +24,7 @@ var packagedPrograms = []string{"consumer", "duectl", "producer", "reaper"}
 func TestEachWayToInstallRunsTheMainJob(t *testing.T) {
 	s := newSite(t)
 	s.env = append(slices.DeleteFunc(s.env, func(v string) bool { return strings.HasPrefix(v, "GIT_") }),
-		"GOFLAGS=-buildvcs=auto", "GOWORK=off", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
+		"GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=auto", "GOWORK=off", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	checkout := s.cloneWorkingTree()
 	for _, way := range []struct {
 		name string
