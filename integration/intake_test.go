@@ -30,7 +30,7 @@ func TestTheSendRoute(t *testing.T) {
 	s.contains(created.body, `"queue":"订单","key":"a/b","outcome":"created","due_at":"2099-03-04T01:30:00.000Z"`)
 	stored := s.list("订单", "scheduled")[0]
 	equal(s, []string{stored.Body, stored.Kind, stored.Headers["h"]}, []string{"a=1&delay=2", "k", "1"})
-	s.contains(s.request(http.MethodGet, url+"/v1/queues/订单/keys/a%2Fb", "").body, `"backoff_min":"2s","backoff_max":"1m"`)
+	s.contains(s.request(http.MethodGet, url+"/v1/queues/%E8%AE%A2%E5%8D%95/keys/a%2Fb", "").body, `"backoff_min":"2s","backoff_max":"1m"`)
 	equal(s, s.request(http.MethodPost, route+"?key=a%2Fb", "").status, http.StatusOK)
 	s.contains(s.request(http.MethodPost, route+"?key=a%2Fb&replace=true", "").body, "replaced")
 
