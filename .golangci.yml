@@ -75,6 +75,9 @@ linters:
       # Closing or killing what was only read from, or is being given up on, has no useful error.
       - linters: [errcheck]
         text: '\.(Close|Kill)` is not checked'
+      # Functions in a table share one signature.
+      - linters: [unparam]
+        text: '^init\$\d+ - '
       # Tests make their own input, and pass contexts around in order to look at them.
       - path: _test\.go
         linters: [gosec, containedctx, unparam]

@@ -11,7 +11,6 @@ tasks:
     desc: Install what is missing and run every test. Flags for go test follow --.
     cmds:
       - task: install
-        vars: {PROGRAMS: redis dovecot curl ps git chromium supervisord promtool systemd-analyze}
       - '{{.GO_TEST}} {{.CLI_ARGS}} ./...'
 
   test:servers:
@@ -54,12 +53,12 @@ tasks:
       - go mod tidy -diff
       - go run -tags typecheck ./integration/typecheck darwin ./...
       - go run -tags typecheck ./integration/typecheck windows ./common/mq ./common/mqtest
+      - go vet {{.CLI_ARGS}} ./common/... ./producer/... ./consumer/... ./reaper/...
       - {task: conda, vars: {NAME: golangci-lint, VERSION: '{{.LINTER_VERSION}}'}}
       - for: [., integration/collector, integration/bench]
         cmd: |
           cd {{.ITEM}}
           export GOFLAGS="$(go env GOFLAGS) {{.CLI_ARGS}}"
-          go vet ./...
           linter='{{.TOOLS}}/golangci-lint-{{.LINTER_VERSION}}/bin/golangci-lint'
           if test -x "$linter"; then
             "$linter" run
@@ -82,8 +81,10 @@ tasks:
       - micromamba create -q -y -p '{{.TOOLS}}/{{.NAME}}-{{.VERSION}}' -c conda-forge '{{.NAME}}={{.VERSION}}'
 
   install:
-    internal: true
+    desc: Install the programs that the tests need, if they are missing.
     silent: true
+    vars:
+      PROGRAMS: '{{.PROGRAMS | default "redis dovecot curl ps git chromium supervisord promtool systemd-analyze"}}'
     cmds:
       - |
         has() { command -v "$1" >/dev/null; }

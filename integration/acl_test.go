@@ -22,14 +22,14 @@ const (
 // aclCommand is the page's command that makes a user, with the rules of some rows of its table.
 func (s *site) aclCommand(user int, rows ...string) []string {
 	s.Helper()
-	command := slices.DeleteFunc(s.blocks("redis.md"), func(b block) bool { return b.language != "redis" })[user].text
+	command := strings.Fields(slices.DeleteFunc(s.blocks("redis.md"), func(b block) bool { return b.language != "redis" })[user].text)
 	page, err := os.ReadFile("../docs/redis.md")
 	s.ok(err)
 	for _, row := range rows {
 		rules := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(row) + " \\| `(.+)` \\|$").FindSubmatch(page)
-		command += " " + strings.ReplaceAll(string(rules[1]), `\|`, "|")
+		command = append(command, strings.Fields(strings.ReplaceAll(string(rules[1]), `\|`, "|"))...)
 	}
-	return strings.Fields(command)
+	return command
 }
 
 func aclRun(command []string, nodes ...*redistopo.Node) {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -88,15 +89,12 @@ func newCapped(t *testing.T) *capped {
 	return c
 }
 
-// limited is a command whose data may take 512 MiB, and three times that beside the race detector's
-// shadow of it. Only Linux enforces that.
+// limited is a command whose data may take 512 MiB. Only Linux enforces that.
 func (c *capped) limited(program string, args ...string) *exec.Cmd {
-	kibibytes := 512 << 10
-	if underRace() {
-		kibibytes *= 3
-	}
-	script := fmt.Sprintf(`ulimit -d %d; exec "$@"`, kibibytes)
-	return c.command("/bin/sh", slices.Concat([]string{"-c", script, "sh"}, c.command(program, args...).Args)...)
+	c.Helper()
+	folder, err := plainBinaries()
+	c.ok(err)
+	return c.command("/bin/sh", append([]string{"-c", `ulimit -d 524288; exec "$@"`, "sh", filepath.Join(folder, program)}, args...)...)
 }
 
 func (c *capped) serve() {

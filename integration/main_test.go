@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"testing"
 )
 
-// binaries is the folder of the four programs.
+// binaries is the folder of the four programs, built as the tests were.
 var binaries string
 
 func TestMain(m *testing.M) {
@@ -24,14 +26,32 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer os.RemoveAll(binaries) //nolint:errcheck // It is among the temporary files.
-	args := append([]string{"build", "-o", binaries}, buildFlags()...)
-	build := exec.Command("go", append(args, "../producer", "../consumer", "../reaper", "../common/cmd/duectl")...) //nolint:noctx // There is no test yet.
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, output)
+	if err := buildPrograms(binaries, buildFlags()); err != nil {
+		return err
 	}
 	m.Run()
 	return nil
 }
+
+func buildPrograms(folder string, flags []string, variables ...string) error {
+	args := slices.Concat([]string{"build", "-o", folder + "/"}, flags, []string{"../producer", "../consumer", "../reaper", "../common/cmd/duectl"})
+	build := exec.Command("go", args...) //nolint:noctx // It serves all tests.
+	build.Env = append(os.Environ(), variables...)
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return nil
+}
+
+// plainBinaries is a folder of the programs without the race detector, which multiplies the memory
+// that they take. It builds them as an archive does, and so shares that one's cache.
+var plainBinaries = sync.OnceValues(func() (string, error) {
+	if !underRace() {
+		return binaries, nil
+	}
+	folder := filepath.Join(binaries, "plain")
+	return folder, buildPrograms(folder, []string{"-trimpath"}, "CGO_ENABLED=0")
+})
 
 func underRace() bool {
 	info, _ := debug.ReadBuildInfo()

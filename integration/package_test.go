@@ -57,10 +57,12 @@ func (s *site) cloneWorkingTree() string {
 }
 
 func packagerArgs(checkout string, options ...string) []string {
-	return append(goLikeTests("run", checkout, "-tags", "packager", "./deploy/package"), options...)
+	return append([]string{"run", "-C", checkout, "-tags", "packager", "./deploy/package"}, options...)
 }
 
 func (s *site) installFromArchive(checkout string) {
+	_, err := plainBinaries() // Two builds at once would each compile everything.
+	s.ok(err)
 	s.run(s.deployTool("go"), packagerArgs(checkout, "-platforms", runtime.GOOS+"/"+runtime.GOARCH, "-out", s.dir)...)
 	name := "duestream-" + packagedTag + "-" + runtime.GOOS + "-" + runtime.GOARCH
 	equal(s, s.run("/bin/sh", "-c", "sha256sum -c SHA256SUMS || shasum -a 256 -c SHA256SUMS"), name+".tar.gz: OK\n")

@@ -21,11 +21,11 @@ func describe(source io.Reader, options Options) (lines []string) {
 	for err == nil {
 		var row *Row
 		if row, err = r.Next(); err == nil {
-			line := fmt.Sprint(row.Line)
+			words := []string{fmt.Sprint(row.Line)}
 			for _, field := range row.Fields {
-				line += " " + field.Name + "=" + field.Text
+				words = append(words, field.Name+"="+field.Text)
 			}
-			lines = append(lines, line)
+			lines = append(lines, strings.Join(words, " "))
 		} else if fault, ok := errors.AsType[*LineError](err); ok && fault.Skippable {
 			lines, err = append(lines, "skip "+err.Error()), nil
 		}

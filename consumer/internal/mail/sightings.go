@@ -31,7 +31,7 @@ type sightings []sighting
 
 // add reports whether the item was unknown.
 func (s *sightings) add(item Item) bool {
-	next := sighting{ID: digest(item.ID), At: uint32(min(max(item.ReceivedAt.Unix(), 0), math.MaxUint32))}
+	next := sighting{ID: digest(item.ID), At: uint32(min(max(item.ReceivedAt.Unix(), 0), math.MaxUint32))} //nolint:gosec // It is clamped.
 	if item.MessageID != "" {
 		next.Headers = digest(item.MessageID, item.From, item.Subject)
 	}
