@@ -3,7 +3,6 @@ package imap
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"net"
@@ -11,7 +10,6 @@ import (
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
 
-	"github.com/duestream/duestream/common/service/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail/remote"
 )
 
@@ -87,23 +85,6 @@ func (s *source) openWith(ctx context.Context, l login) (*session, error) {
 		return nil, s.explain(ctx, err, secrets)
 	}
 	return opened, nil
-}
-
-func (s *source) greet(ctx context.Context, socket net.Conn) (*imapclient.Client, error) {
-	switch s.config.TLS {
-	case mailconfig.StartTLS:
-		client, err := imapclient.NewStartTLS(socket, &imapclient.Options{TLSConfig: s.tls})
-		return client, refused(err, errTLSRefused, "enable it on the server, or set mail.source.tls to tls and use that port")
-	case mailconfig.ImplicitTLS:
-		// Left to go-imap, the reason for a failed handshake would be lost.
-		secured := tls.Client(socket, s.tls)
-		if err := secured.HandshakeContext(ctx); err != nil {
-			return nil, err
-		}
-		socket = secured
-	}
-	client := imapclient.New(socket, nil)
-	return client, refused(client.WaitGreeting(), errConnectionRefused, "if it has too many, lower mail.source.max_connections")
 }
 
 func (l login) perform(client *imapclient.Client) (err error) {

@@ -162,7 +162,8 @@ func TestIMAPHeedsTheContextAndTheTimeout(t *testing.T) {
 
 func TestIMAPErrors(t *testing.T) {
 	for _, test := range []struct{ command, reply, mode, password, want string }{
-		{"greeting", "* BYE too many\r\n", "none", "", "max_connections"},
+		{"greeting", "* BYE too many\r\n", "none", "", "refused the connection (too many): if it has too many, lower mail.source.max_connections"},
+		{"greeting", "* bye too many\r\n", "starttls", "", "refused the connection (too many)"},
 		{"STARTTLS", "TAG BAD unknown\r\n", "starttls", "", "refused STARTTLS"},
 		{"CAPABILITY", "* CAPABILITY IMAP4rev1 LOGINDISABLED\r\nTAG OK done\r\n", "none", "", "mail.source.tls"},
 		{"AUTHENTICATE", "TAG BAD what is LINE\r\n", "none", "", "PLAIN ***"},
