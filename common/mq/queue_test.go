@@ -1,11 +1,8 @@
 package mq_test
 
 import (
-	"errors"
-	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -54,64 +51,6 @@ func TestConcurrentEditsAllTakeEffect(t *testing.T) {
 	}
 	editors.Wait()
 	equal(r, r.stats().Config.Capacity, 8)
-}
-
-func TestShardsChangeOnlyWhileTheQueueIsEmpty(t *testing.T) {
-	r := newRig(t)
-	stale := r.peer()
-	first := stale.send(mq.Message{})
-	reshard := func(shards int) error {
-		return r.ConfigureQueue(t.Context(), queue, func(c *mq.QueueConfig) { c.Shards = shards })
-	}
-	r.fails(reshard(4), mq.ErrWrongState, "only while it holds nothing")
-	_, err := stale.Cancel(t.Context(), mq.Ref{Queue: queue, ID: first.ID})
-	r.ok(err)
-	r.ok(reshard(4))
-
-	used := map[string]bool{}
-	for i := range 40 {
-		receipt := stale.send(mq.Message{Key: strconv.Itoa(i)})
-		equal(r, r.send(mq.Message{Key: strconv.Itoa(i)}).ID, receipt.ID)
-		if used[receipt.ID[:1]] = true; receipt.ID[0] == '0' {
-			_, err := r.Cancel(t.Context(), mq.Ref{Queue: queue, ID: receipt.ID})
-			r.ok(err)
-		}
-	}
-	equal(r, len(used), 4)
-	r.fails(reshard(2), mq.ErrWrongState, "only while it holds nothing")
-
-	deliveries := stale.collect(mq.ConsumerConfig{})
-	r.drained()
-	r.ok(reshard(2))
-	equal(r, len(r.direct.Keys(t.Context(), "due:{q:[23]}:*").Val()), 0)
-	last := stale.send(mq.Message{})
-	for receive(r, deliveries).ID != last.ID {
-		continue
-	}
-}
-
-func TestNoMessageIsStrandedByAReshardThatRacesItsSend(t *testing.T) {
-	r := newRig(t)
-	r.configure(mq.QueueConfig{})
-	sender := r.peer()
-	deliveries := r.peer().collect(mq.ConsumerConfig{})
-	var changes atomic.Int64
-	var resharder sync.WaitGroup
-	resharder.Go(func() {
-		for changes.Load() < 20 && t.Context().Err() == nil {
-			err := r.ConfigureQueue(t.Context(), queue, func(c *mq.QueueConfig) { c.Shards = c.Shards%3 + 1 })
-			if err == nil {
-				changes.Add(1)
-			} else if !errors.Is(err, mq.ErrWrongState) && t.Context().Err() == nil {
-				t.Error(err)
-			}
-		}
-	})
-	t.Cleanup(resharder.Wait)
-	for i := 0; changes.Load() < 20; i++ {
-		receipt := sender.send(mq.Message{Key: strconv.Itoa(i)})
-		equal(r, receive(r, deliveries).ID, receipt.ID)
-	}
 }
 
 func TestNamespacesDoNotMeet(t *testing.T) {

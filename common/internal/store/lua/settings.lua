@@ -4,12 +4,17 @@
 -- copy cannot undo a newer one. To change the number of shards, a client locks shard 0, freezes the
 -- others by giving them a revision that no caller knows, and writes shard 0.
 --
--- ARGV:   '', action, revision, settings. The actions are the functions in `actions`.
--- Result: {status, revision, settings}, where status is ok, absent, unopened, locked, changed or occupied.
+-- A shard that is gone has no revision to refuse a slow copy with, which would bring it back to take
+-- messages that nobody reads. So a copy first claims an absent shard, and makes it only when its
+-- client has read shard 0 again and the claim still stands. Freezing and deleting drop claims.
+--
+-- ARGV:   '', action, revision, settings, claim. The actions are the functions in `actions`.
+-- Result: {status, revision, settings, claim}, where status is ok, absent, unopened, locked, changed,
+--         occupied or claimed.
 
 local LOCK_TIME = 5000
 local HASHES = {MESSAGES, INDEX, CHECKPOINTS, SCHEDULES}
-local action, given_revision, given_settings = ARGV[2], ARGV[3], ARGV[4]
+local action, given_revision, given_settings, given_claim = ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 
 -- The shares of all the shards add up to the capacity, unless that is less than one each.
 local function write_share()
@@ -30,7 +35,7 @@ local function write(new_revision, new_settings)
   local old = settings or {}
   revision, stored_settings, settings = new_revision, new_settings, cjson.decode(new_settings)
   call('HSET', META, 'format', FORMAT, 'revision', revision, 'settings', stored_settings)
-  call('HDEL', META, 'locked_until')
+  call('HDEL', META, 'locked_until', 'claim')
   write_share()
   -- Consumers renew at the old pace until they hear of a shorter lease.
   if settings.lease < (old.lease or 0) and pending() > 0 then call('HSET', META, 'reclaim_after', now + old.lease) end
@@ -109,15 +114,25 @@ function actions.delete()
   call('UNLINK', unpack(KEYS))
 end
 
--- On another shard: creates it, or brings its copy up to date.
+-- On another shard: claims it, creates it, or brings its copy up to date.
 function actions.copy()
+  if not settings and call('HGET', META, 'claim') ~= given_claim then
+    call('HSETNX', META, 'claim', string.format('%.0f', now_micros))
+    return 'claimed'
+  end
   create_keys()
   if tonumber(given_revision) > (tonumber(revision) or 0) then write(given_revision, given_settings) end
+end
+
+-- On another shard: leaves it absent.
+function actions.unclaim()
+  call('HDEL', META, 'claim')
 end
 
 -- On another shard: takes the lock's revision, which stops all sends.
 function actions.freeze()
   if occupied() then return 'occupied' end
+  if not settings then return actions.unclaim() end
   actions.copy()
   if revision == given_revision then call('HSET', META, 'locked_until', now + LOCK_TIME) end
 end
@@ -128,4 +143,4 @@ function actions.retire()
 end
 
 local status = actions[action]()
-return {status or 'ok', revision or '', stored_settings or ''}
+return {status or 'ok', revision or '', stored_settings or '', call('HGET', META, 'claim') or ''}

@@ -1,0 +1,170 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/retry"
+)
+
+var settingsScript = newScript("settings")
+
+// Open reads a queue's settings from Redis, and makes whichever of its keys and copies are missing.
+func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, error) {
+	claims := map[int]string{} // on absent shards, by their number
+	queue, err := s.openOrClaim(ctx, name, access, claims)
+	for errors.Is(err, errClaimed) {
+		queue, err = s.openOrClaim(ctx, name, access, claims)
+	}
+	for index := range claims {
+		_, _ = s.newShard(name, index, anyRevision).settings(ctx, "unclaim", versioned{}) // One that stays does no harm.
+	}
+	return queue, err
+}
+
+// openOrClaim makes the shards that it was given claims on. If others are absent, it adds claims on
+// those and fails with errClaimed. settings.lua says why.
+func (s *Store) openOrClaim(ctx context.Context, name string, access Access, claims map[int]string) (*Queue, error) {
+	first, created, err := s.openFirstShard(ctx, name, access)
+	fromCopy := errors.Is(err, ErrUnavailable) && s.cluster != nil
+	if fromCopy {
+		first, err = s.newestCopy(ctx, name, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	queue := &Queue{Name: name}
+	if err := json.Unmarshal([]byte(first.settings), &queue.Settings); err != nil || queue.Settings.Shards < 1 {
+		return nil, fmt.Errorf("the stored settings are damaged: %q", first.settings)
+	}
+	// A queue that was there already is listed already, and works while the list's node is down.
+	if err := s.register(ctx, name, first.revision, queue.Settings.Bindings); err != nil && (created || !errors.Is(err, ErrUnavailable)) {
+		return nil, err
+	}
+	for i := range queue.Settings.Shards {
+		queue.Shards = append(queue.Shards, s.newShard(name, i, first.revision))
+	}
+	claimed := false
+	for _, shard := range queue.Shards[1:] {
+		first.claim = claims[shard.Index]
+		delete(claims, shard.Index)
+		switch copied, err := shard.settings(ctx, "copy", first); {
+		case errors.Is(err, errClaimed):
+			claims[shard.Index], claimed = copied.claim, true
+		case errors.Is(err, ErrUnavailable): // It gets its copy when a call finds it stale.
+		case err != nil:
+			return nil, err
+		case copied.newerThan(first) && !fromCopy:
+			return s.catchUp(ctx, queue.Shards[0], copied, access)
+		}
+	}
+	if claimed {
+		return nil, errClaimed
+	}
+	// Senders coalesce by sharing a Shard, so an unchanged queue is kept.
+	if known, ok := s.known(name); ok && known.Shards[0].revision == first.revision {
+		return known, nil
+	}
+	s.queues.Store(name, queue)
+	return queue, nil
+}
+
+// catchUp handles a copy that is newer than shard 0 was. Either that has moved on since, and refuses
+// this, or a failover has lost its last settings, and it gets them back.
+func (s *Store) catchUp(ctx context.Context, first *Shard, newer versioned, access Access) (*Queue, error) {
+	newer.revision = first.revision
+	if _, err := first.settings(ctx, "update", newer); err != nil && !errors.Is(err, ErrStale) {
+		return nil, err
+	}
+	// A revision comes from the clock, which may be behind that of the copy's node.
+	if err := retry.Sleep(ctx, time.Millisecond); err != nil {
+		return nil, err
+	}
+	return s.Open(ctx, first.Queue, access)
+}
+
+func (s *Store) openFirstShard(ctx context.Context, name string, access Access) (first versioned, created bool, err error) {
+	shard, seed := s.newShard(name, 0, anyRevision), versioned{}
+	for {
+		first, err = shard.settings(ctx, "open", seed)
+		switch {
+		case errors.Is(err, errLocked):
+			err = retry.Sleep(ctx, 20*time.Millisecond)
+		case errors.Is(err, ErrNoQueue) || errors.Is(err, errUnopened):
+			seed, err = s.seed(ctx, name, access == Create || errors.Is(err, errUnopened))
+		default:
+			return first, seed.settings != "", err
+		}
+		if err != nil {
+			return first, false, err
+		}
+	}
+}
+
+// newestCopy reads the settings from the other shards, or else gives the outage of shard 0.
+func (s *Store) newestCopy(ctx context.Context, name string, outage error) (versioned, error) {
+	var newest versioned
+	for index := 1; index < MaxShards; index++ {
+		found, err := s.newShard(name, index, anyRevision).settings(ctx, "peek", versioned{})
+		switch {
+		case errors.Is(err, ErrNodeDown):
+			continue
+		case errors.Is(err, errLocked):
+			return newest, outage // Only shard 0 knows what came of the change.
+		case found.newerThan(newest):
+			newest = found
+		}
+		// The first that is absent is past the end. Any other fault may be that of the whole cluster.
+		if found.settings == "" && (err == nil || newest.settings != "" || index > 8) {
+			break
+		}
+	}
+	if newest.settings == "" {
+		return newest, outage
+	}
+	return newest, nil
+}
+
+// seed finds the settings to make shard 0 with. If only its node came back empty, the defaults would
+// strand the messages of the other shards.
+func (s *Store) seed(ctx context.Context, name string, create bool) (versioned, error) {
+	survivor, err := s.newShard(name, 1, anyRevision).settings(ctx, "peek", versioned{})
+	switch {
+	case survivor.settings != "":
+		return survivor, nil
+	case err != nil:
+		return survivor, err
+	case !create:
+		return survivor, ErrNoQueue
+	}
+	return versioned{settings: string(must(json.Marshal(Defaults)))}, nil
+}
+
+// versioned is settings as JSON, with their revision, and the claim on a shard that has none yet.
+type versioned struct{ revision, settings, claim string }
+
+func (v versioned) newerThan(other versioned) bool {
+	return parseScore(v.revision) > parseScore(other.revision)
+}
+
+var (
+	errLocked   = errors.New("the queue's shards are being changed")
+	errUnopened = errors.New("the queue has only a stream")
+	errClaimed  = errors.New("a shard is not made yet")
+)
+
+var settingsRefusals = map[string]error{
+	"absent": ErrNoQueue, "unopened": errUnopened, "locked": errLocked, "claimed": errClaimed,
+	"changed": ErrStale, "occupied": ErrOccupied,
+}
+
+func (s *Shard) settings(ctx context.Context, action string, given versioned) (versioned, error) {
+	reply, err := s.run(ctx, settingsScript, anyRevision, action, given.revision, given.settings, given.claim).StringSlice()
+	if err != nil {
+		return versioned{}, err
+	}
+	return versioned{revision: reply[1], settings: reply[2], claim: reply[3]}, settingsRefusals[reply[0]]
+}

@@ -1,0 +1,119 @@
+package mq_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/redistest"
+	"github.com/duestream/duestream/common/mq"
+)
+
+func TestShardsChangeOnlyWhileTheQueueIsEmpty(t *testing.T) {
+	r := newRig(t)
+	stale := r.peer()
+	first := stale.send(mq.Message{})
+	reshard := func(shards int) error {
+		return r.ConfigureQueue(t.Context(), queue, func(c *mq.QueueConfig) { c.Shards = shards })
+	}
+	r.fails(reshard(4), mq.ErrWrongState, "only while it holds nothing")
+	_, err := stale.Cancel(t.Context(), mq.Ref{Queue: queue, ID: first.ID})
+	r.ok(err)
+	r.ok(reshard(4))
+
+	used := map[string]bool{}
+	for i := range 40 {
+		receipt := stale.send(mq.Message{Key: strconv.Itoa(i)})
+		equal(r, r.send(mq.Message{Key: strconv.Itoa(i)}).ID, receipt.ID)
+		if used[receipt.ID[:1]] = true; receipt.ID[0] == '0' {
+			_, err := r.Cancel(t.Context(), mq.Ref{Queue: queue, ID: receipt.ID})
+			r.ok(err)
+		}
+	}
+	equal(r, len(used), 4)
+	r.fails(reshard(2), mq.ErrWrongState, "only while it holds nothing")
+
+	deliveries := stale.collect(mq.ConsumerConfig{})
+	r.drained()
+	r.ok(reshard(2))
+	r.waitFor("the last two shards to go", func() bool { return len(r.direct.Keys(t.Context(), "due:{q:[23]}:*").Val()) == 0 })
+	last := stale.send(mq.Message{})
+	for receive(r, deliveries).ID != last.ID {
+		continue
+	}
+}
+
+func TestNoMessageIsStrandedByAReshardThatRacesItsSend(t *testing.T) {
+	r := newRig(t)
+	r.configure(mq.QueueConfig{})
+	sender := r.peer()
+	deliveries := r.peer().collect(mq.ConsumerConfig{})
+	var changes atomic.Int64
+	var resharder sync.WaitGroup
+	resharder.Go(func() {
+		for changes.Load() < 20 && t.Context().Err() == nil {
+			err := r.ConfigureQueue(t.Context(), queue, func(c *mq.QueueConfig) { c.Shards = c.Shards%3 + 1 })
+			if err == nil {
+				changes.Add(1)
+			} else if !errors.Is(err, mq.ErrWrongState) && t.Context().Err() == nil {
+				t.Error(err)
+			}
+		}
+	})
+	t.Cleanup(resharder.Wait)
+	for i := 0; changes.Load() < 20; i++ {
+		receipt := sender.send(mq.Message{Key: strconv.Itoa(i)})
+		equal(r, receive(r, deliveries).ID, receipt.ID)
+	}
+}
+
+// The shards go just before each of the sender's calls in turn, as if it had stalled there.
+func TestASlowSenderDoesNotBringBackShardsThatAreGone(t *testing.T) {
+	t.Parallel()
+	const keyOfLastShard = "a"
+	for name, removeShards := range map[string]func(*rig) error{
+		"reshard": func(r *rig) error {
+			return r.ConfigureQueue(r.Context(), queue, func(c *mq.QueueConfig) { c.Shards = 1 })
+		},
+		"delete": func(r *rig) error { return r.inspector.DeleteQueue(r.Context(), queue) },
+	} {
+		for start, lostKeys := range map[string][]string{"whole": nil, "with a shard to mend": {"due:{q:3}:meta"}} {
+			t.Run(name+" "+start, func(t *testing.T) {
+				r := newRig(t)
+				for stallAt := int64(1); ; stallAt++ {
+					r.ok(r.direct.FlushAll(t.Context()).Err())
+					operator, sender := r.peer(), r.peer()
+					operator.configure(mq.QueueConfig{Shards: 4})
+					for _, key := range lostKeys {
+						r.ok(r.direct.Del(t.Context(), key).Err())
+					}
+					var calls atomic.Int64
+					sender.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+						if cmd.Name() == "evalsha" && calls.Add(1) == stallAt {
+							if err := removeShards(operator); err != nil {
+								t.Error(err)
+							}
+						}
+						return next(ctx, cmd)
+					}))
+
+					receipt := sender.send(mq.Message{Key: keyOfLastShard})
+					if calls.Load() < stallAt {
+						equal(r, receipt.ID[:2], "3-")
+						return
+					}
+					found, err := r.peer().Get(t.Context(), mq.Ref{Queue: queue, Key: keyOfLastShard})
+					if err != nil || found.ID != receipt.ID {
+						t.Fatalf("after a stall at call %d, %s is stranded: %v", stallAt, receipt.ID, err)
+					}
+					equal(r, r.direct.Keys(t.Context(), "due:{q:[123]}:*").Val(), nil)
+				}
+			})
+		}
+	}
+}
