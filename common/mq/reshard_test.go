@@ -72,7 +72,22 @@ func TestNoMessageIsStrandedByAReshardThatRacesItsSend(t *testing.T) {
 	}
 }
 
-// The shards go just before each of the sender's calls in turn, as if it had stalled there.
+// beforeCall lets something happen just before the client's nth call of a script, as if it had stalled there.
+func (r *rig) beforeCall(n int64, happen func() error) (happened *atomic.Bool) {
+	var calls atomic.Int64
+	happened = &atomic.Bool{}
+	r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if cmd.Name() == "evalsha" && calls.Add(1) == n {
+			happened.Store(true)
+			if err := happen(); err != nil {
+				r.Error(err)
+			}
+		}
+		return next(ctx, cmd)
+	}))
+	return happened
+}
+
 func TestASlowSenderDoesNotBringBackShardsThatAreGone(t *testing.T) {
 	t.Parallel()
 	const keyOfLastShard = "a"
@@ -92,18 +107,9 @@ func TestASlowSenderDoesNotBringBackShardsThatAreGone(t *testing.T) {
 					for _, key := range lostKeys {
 						r.ok(r.direct.Del(t.Context(), key).Err())
 					}
-					var calls atomic.Int64
-					sender.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
-						if cmd.Name() == "evalsha" && calls.Add(1) == stallAt {
-							if err := removeShards(operator); err != nil {
-								t.Error(err)
-							}
-						}
-						return next(ctx, cmd)
-					}))
-
+					stalled := sender.beforeCall(stallAt, func() error { return removeShards(operator) })
 					receipt := sender.send(mq.Message{Key: keyOfLastShard})
-					if calls.Load() < stallAt {
+					if !stalled.Load() {
 						equal(r, receipt.ID[:2], "3-")
 						return
 					}
@@ -115,5 +121,21 @@ func TestASlowSenderDoesNotBringBackShardsThatAreGone(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestASlowReaderLeavesNothingOfADeletedQueue(t *testing.T) {
+	r := newRig(t)
+	for stallAt := int64(1); ; stallAt++ {
+		r.configure(mq.QueueConfig{Shards: 2, Bindings: []string{"#"}})
+		reader := r.peer()
+		stalled := reader.beforeCall(stallAt, func() error { return r.inspector.DeleteQueue(t.Context(), queue) })
+		_, err := reader.inspector.Stats(t.Context(), queue)
+		if !stalled.Load() {
+			r.ok(err)
+			return
+		}
+		r.fails(err, mq.ErrNotFound, `no queue "q"`)
+		equal(r, r.direct.Keys(t.Context(), "*").Val(), nil)
 	}
 }

@@ -16,8 +16,17 @@ func (s *Store) registryKey() string { return s.namespace + ":queues" }
 // register lists a queue with the bindings of its settings. Each opening does so, which mends the
 // list if a client died between changing the settings and this.
 func (s *Store) register(ctx context.Context, queue, revision string, bindings []string) error {
-	words := []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision, strings.Join(bindings, " ")}
-	return s.call(ctx, registerScript, words).Err()
+	words := []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision}
+	added, err := s.call(ctx, registerScript, append(words, strings.Join(bindings, " "))).Bool()
+	if err != nil || !added {
+		return err
+	}
+	// It may have been missing because the queue was deleted after its settings were read.
+	first, err := s.newShard(queue, 0, anyRevision).settings(ctx, "peek", versioned{})
+	if errors.Is(err, errLocked) || err == nil && first.settings == "" {
+		return s.call(ctx, registerScript, words).Err()
+	}
+	return nil
 }
 
 // QueueNames lists the queues that have been used, in no order. While the list's node of a cluster is
