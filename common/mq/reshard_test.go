@@ -3,6 +3,7 @@ package mq_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -138,4 +139,53 @@ func TestASlowReaderLeavesNothingOfADeletedQueue(t *testing.T) {
 		r.fails(err, mq.ErrNotFound, `no queue "q"`)
 		equal(r, r.direct.Keys(t.Context(), "*").Val(), nil)
 	}
+}
+
+func TestADeleteThatOutlastsItsLockStrandsNothing(t *testing.T) {
+	r := newRig(t)
+	for stallAt := int64(1); ; stallAt++ {
+		r.ok(r.direct.FlushAll(t.Context()).Err())
+		operator, sender := r.peer(), r.peer()
+		r.peer().configure(mq.QueueConfig{Shards: 4})
+		stalled := operator.beforeCall(stallAt, func() error {
+			if r.direct.HExists(t.Context(), "due:{q:0}:meta", "locked_until").Val() {
+				r.direct.HSet(t.Context(), "due:{q:0}:meta", "locked_until", 1)
+			}
+			_, err := sender.QueueConfig(t.Context(), queue)
+			return err
+		})
+		r.ok(operator.inspector.DeleteQueue(t.Context(), queue))
+		equal(r, r.direct.Keys(t.Context(), "*").Val(), nil)
+		if !stalled.Load() {
+			return
+		}
+	}
+}
+
+func TestAShrinkWhoseCallsAreRepeatedLeavesNoShardBehind(t *testing.T) {
+	r := newRig(t)
+	r.configure(mq.QueueConfig{Shards: 4})
+	r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if slices.Contains(cmd.Args(), "update") || slices.Contains(cmd.Args(), "retire") {
+			_ = next(ctx, cmd)
+		}
+		return next(ctx, cmd)
+	}))
+	r.configure(mq.QueueConfig{Shards: 1})
+	equal(r, r.direct.Keys(t.Context(), "due:{q:[123]}:*").Val(), nil)
+}
+
+func TestADeleteTakesTheShardsThatAShrinkCutShortHasLeft(t *testing.T) {
+	r := newRig(t)
+	r.configure(mq.QueueConfig{Shards: 4})
+	dying, death := r.peer(), errors.New("died")
+	dying.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if slices.Contains(cmd.Args(), "retire") {
+			return death
+		}
+		return next(ctx, cmd)
+	}))
+	r.fails(dying.ConfigureQueue(t.Context(), queue, func(c *mq.QueueConfig) { c.Shards = 1 }), death, "died")
+	r.ok(r.inspector.DeleteQueue(t.Context(), queue))
+	equal(r, r.direct.Keys(t.Context(), "*").Val(), nil)
 }

@@ -30,8 +30,9 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 func (s *Store) openOrClaim(ctx context.Context, name string, access Access, claims map[int]string) (*Queue, error) {
 	first, created, err := s.openFirstShard(ctx, name, access)
 	fromCopy := errors.Is(err, ErrUnavailable) && s.cluster != nil
+	outage := err
 	if fromCopy {
-		first, err = s.newestCopy(ctx, name, err)
+		first, err = s.newestCopy(ctx, name, outage)
 	}
 	if err != nil {
 		return nil, err
@@ -61,7 +62,10 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 			return s.catchUp(ctx, queue.Shards[0], copied, access)
 		}
 	}
-	if claimed {
+	switch {
+	case claimed && fromCopy: // Only shard 0 knows whether the others should be there.
+		return nil, outage
+	case claimed:
 		return nil, errClaimed
 	}
 	// Senders coalesce by sharing a Shard, so an unchanged queue is kept.
@@ -107,7 +111,7 @@ func (s *Store) openFirstShard(ctx context.Context, name string, access Access) 
 // newestCopy reads the settings from the other shards, or else gives the outage of shard 0.
 func (s *Store) newestCopy(ctx context.Context, name string, outage error) (versioned, error) {
 	var newest versioned
-	for index := 1; index < MaxShards; index++ {
+	for index, settings := 1, (Settings{Shards: MaxShards}); index < settings.Shards; index++ {
 		found, err := s.newShard(name, index, anyRevision).settings(ctx, "peek", versioned{})
 		switch {
 		case errors.Is(err, ErrNodeDown):
@@ -116,6 +120,7 @@ func (s *Store) newestCopy(ctx context.Context, name string, outage error) (vers
 			return newest, outage // Only shard 0 knows what came of the change.
 		case found.newerThan(newest):
 			newest = found
+			_ = json.Unmarshal([]byte(found.settings), &settings) // The caller reports damage.
 		}
 		// The first that is absent is past the end. Any other fault may be that of the whole cluster.
 		if found.settings == "" && (err == nil || newest.settings != "" || index > 8) {

@@ -16,17 +16,21 @@ func (s *Store) registryKey() string { return s.namespace + ":queues" }
 // register lists a queue with the bindings of its settings. Each opening does so, which mends the
 // list if a client died between changing the settings and this.
 func (s *Store) register(ctx context.Context, queue, revision string, bindings []string) error {
-	words := []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision}
-	added, err := s.call(ctx, registerScript, append(words, strings.Join(bindings, " "))).Bool()
-	if err != nil || !added {
+	words := []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision, strings.Join(bindings, " ")}
+	written, err := s.call(ctx, registerScript, words).Bool()
+	if err != nil || !written {
 		return err
 	}
-	// It may have been missing because the queue was deleted after its settings were read.
-	first, err := s.newShard(queue, 0, anyRevision).settings(ctx, "peek", versioned{})
-	if errors.Is(err, errLocked) || err == nil && first.settings == "" {
-		return s.call(ctx, registerScript, words).Err()
+	// The queue may have been deleted since its settings were read.
+	if _, _, err := s.openFirstShard(ctx, queue, Existing); errors.Is(err, ErrNoQueue) {
+		return s.unregister(ctx, queue, revision)
 	}
 	return nil
+}
+
+// unregister takes a queue off the list, unless it is there with a later revision.
+func (s *Store) unregister(ctx context.Context, queue, revision string) error {
+	return s.call(ctx, registerScript, []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision}).Err()
 }
 
 // QueueNames lists the queues that have been used, in no order. While the list's node of a cluster is

@@ -2,16 +2,17 @@
 --
 -- KEYS:   the hash of queues.
 -- ARGV:   queue, the revision of its settings, its patterns with spaces between them. Without the
---         last, it takes back the listing of that revision.
--- Result: 1 if the queue was not listed.
+--         last, it takes back a listing of that revision or an earlier one.
+-- Result: 1 if it has written a listing, or else 0.
 
 local listed = redis.call('HGET', KEYS[1], ARGV[1])
 local listed_revision = listed and tonumber(listed:match('^%d+'))
 if not ARGV[3] then
-  if listed_revision == tonumber(ARGV[2]) then redis.call('HDEL', KEYS[1], ARGV[1]) end
+  if listed and listed_revision <= tonumber(ARGV[2]) then redis.call('HDEL', KEYS[1], ARGV[1]) end
 elseif not listed or listed_revision < tonumber(ARGV[2]) then
   -- As in the prelude's allow_at_maxmemory: settings that could change must be listed too.
   if listed then redis.call('HDEL', KEYS[1], '') end
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. ARGV[3])
+  return 1
 end
-return listed and 0 or 1
+return 0

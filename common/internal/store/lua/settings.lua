@@ -109,8 +109,9 @@ function actions.condemn()
   call('HSET', META, 'locked_until', now + LOCK_TIME)
 end
 
--- On any shard: deletes it with all that it holds.
+-- On any shard: deletes it with all that it holds, unless it has been opened since the given lock.
 function actions.delete()
+  if (tonumber(revision) or 0) > tonumber(given_revision) then return 'changed' end
   call('UNLINK', unpack(KEYS))
 end
 
@@ -137,9 +138,10 @@ function actions.freeze()
   if revision == given_revision then call('HSET', META, 'locked_until', now + LOCK_TIME) end
 end
 
--- On another shard: deletes it, once the queue has fewer.
+-- On another shard: deletes it, since the given revision has fewer.
 function actions.retire()
-  if revision == given_revision and not occupied() then call('DEL', unpack(KEYS)) end
+  if not revision then return 'absent' end
+  if tonumber(revision) < tonumber(given_revision) and not occupied() then call('DEL', unpack(KEYS)) end
 end
 
 local status = actions[action]()
