@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/config"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/input/config"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/setup"
 	"github.com/duestream/duestream/consumer/internal/reminder"

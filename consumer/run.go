@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/daemon"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/input/units"
+	"github.com/duestream/duestream/common/service/server/daemon"
 )
 
 const secretVariable = "DUESTREAM_WEBHOOK_SECRET" //nolint:gosec // It is the variable's name.

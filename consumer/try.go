@@ -13,10 +13,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/roster"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/roster"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/reminder"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 

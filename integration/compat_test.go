@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/settings"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/input/settings"
 )
 
 var compatRecord = flag.Bool("compat.record", false, "add what is new to the baselines in testdata/compat")

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/process/child"
 )
 
 // output is what a process has written so far.

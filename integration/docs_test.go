@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 // A block is a fenced block of a page.

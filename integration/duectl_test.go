@@ -16,8 +16,8 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/mqtest"
-	"github.com/duestream/duestream/common/service/child"
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/process/child"
+	"github.com/duestream/duestream/common/service/cli/render"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/mqtest"
-	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 

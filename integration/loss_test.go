@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/redisurl"
+	"github.com/duestream/duestream/common/service/cli/redisurl"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/redisserver"
 )
 
 // onlyOnPath leaves the site a PATH with the named programs, by their paths, and no others.

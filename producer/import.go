@@ -11,9 +11,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/tabular"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/input/tabular"
+	"github.com/duestream/duestream/common/service/input/units"
 	"github.com/duestream/duestream/producer/internal/importer"
 )
 

@@ -9,9 +9,9 @@ import (
 	"os"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/telemetry"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/server/telemetry"
 	"github.com/duestream/duestream/producer/internal/importer"
 )
 

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/daemon"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/server/daemon"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 // A reloader keeps a running producer in step with its files: the config, the roster and the certificate.

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/daemon"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/server/daemon"
+	"github.com/duestream/duestream/common/service/server/listen"
 	"github.com/duestream/duestream/producer/internal/intake"
 )
 

@@ -7,9 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/daemon"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/input/units"
+	"github.com/duestream/duestream/common/service/server/daemon"
 )
 
 func main() {

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/redisserver"
 )
 
 // exampleClient stands for mq.New on your own Redis.

@@ -28,7 +28,7 @@ var (
 	versionForm = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+_-]*$`)
 )
 
-const versionVariable = "github.com/duestream/duestream/common/service/cliapp.version"
+const versionVariable = "github.com/duestream/duestream/common/service/cli/cliapp.version"
 
 // A release is one version, for any number of platforms.
 type release struct {

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duestream/duestream/common/service/child"
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/child"
+	"github.com/duestream/duestream/common/process/redisserver"
 )
 
 // These scenarios run the built binaries, which the peers have no match for.

@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/process/child"
 )
 
 // bullmq runs bullmq/bullmq.mjs, which does its own timing so that Node's start is left out.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/process/child"
 )
 
 // These growth scenarios run the built reaper.

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/process/child"
 	"github.com/duestream/duestream/integration/mailtest"
 )
 

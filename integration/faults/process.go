@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/process/child"
 )
 
 // A process is one replica of a binary, through all its lives.

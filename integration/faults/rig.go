@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/redisurl"
+	"github.com/duestream/duestream/common/service/cli/redisurl"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duestream/duestream/common/service/child"
+	"github.com/duestream/duestream/common/process/child"
 	"github.com/duestream/duestream/integration/redistopo"
 )
 

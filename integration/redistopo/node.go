@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/redisserver"
 )
 
 // Node is one server, which keeps its address through restarts.

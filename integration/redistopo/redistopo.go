@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/redisserver"
 )
 
 // Options describe the servers. The zero value is plain servers that save nothing.

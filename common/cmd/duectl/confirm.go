@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // confirm asks on the terminal, and refuses where there is none.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // advice has QUEUE for the first queue that shows the symptom.

@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
 )
 
 var (

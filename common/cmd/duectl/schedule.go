@@ -11,11 +11,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/units"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/input/units"
+	"github.com/duestream/duestream/common/service/input/wire"
 )
 
 func scheduleCommand() *cliapp.Command {

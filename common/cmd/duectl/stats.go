@@ -8,9 +8,9 @@ import (
 
 	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/settings"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/settings"
 )
 
 func statsCommand() *cliapp.Command {

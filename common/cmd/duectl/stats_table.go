@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 const noQueues = "There are no queues yet."

@@ -8,9 +8,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/cmd/duectl/internal/streams"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 func streamsCommand() *cliapp.Command {

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // The other screen is all that is changed of the terminal, so even a kill leaves it usable.

@@ -11,8 +11,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/duestream/duestream/common/cmd/duectl/internal/web"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 // webTokenVariable is not the intake's, so that who may send cannot read or purge.

@@ -13,7 +13,7 @@ import (
 	"github.com/testcontainers/testcontainers-go"
 	"github.com/testcontainers/testcontainers-go/wait"
 
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/redisserver"
 )
 
 // The variables that choose the server.

@@ -9,7 +9,7 @@ import (
 	"io"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/input/wire"
 )
 
 // limit leaves room for the base64 of the most that an attempt may commit.

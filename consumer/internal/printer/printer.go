@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // New returns a handler that succeeds only once its line is written. If that fails it is no fault

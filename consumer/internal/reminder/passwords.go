@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/roster"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/roster"
 )
 
 // Passwords are users' own credentials. They never go into Redis, so a consumer reads the roster for

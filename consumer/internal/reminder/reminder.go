@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/config"
-	"github.com/duestream/duestream/common/service/roster"
+	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/roster"
 	"github.com/duestream/duestream/consumer/internal/mail"
 )
 

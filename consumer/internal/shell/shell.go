@@ -18,8 +18,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/child"
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/process/child"
+	"github.com/duestream/duestream/common/service/cli/render"
 	"github.com/duestream/duestream/consumer/internal/commit"
 )
 

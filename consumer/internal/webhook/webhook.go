@@ -21,8 +21,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/wire"
 	"github.com/duestream/duestream/consumer/internal/commit"
 )
 

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/tabular"
+	"github.com/duestream/duestream/common/service/input/tabular"
 )
 
 func (m *mapper) body(row *tabular.Row) ([]byte, error) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/tabular"
+	"github.com/duestream/duestream/common/service/input/tabular"
 )
 
 // Option is a part of a message that a column can give, and the usual name of that column.

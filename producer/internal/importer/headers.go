@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/input/wire"
 )
 
 var errHeaders = errors.New(`write a JSON object such as {"shop": "a", "lang": "en"}, or one name=value on each line`)

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/progress"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/tabular"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/progress"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/tabular"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 // Config says how to read a file, and what to make of its rows.

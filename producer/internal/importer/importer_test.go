@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 func sourceOf(t *testing.T, content string) *Source {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/tabular"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/input/tabular"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 // A mapper makes messages of rows.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // Planned is a message that an import would send. Its JSON can itself be imported.

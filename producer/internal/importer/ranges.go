@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 // Ranges is a set of row numbers, as spans that are in order and do not touch.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // Report is the result of an import, whole or cut off.

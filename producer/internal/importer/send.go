@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/progress"
+	"github.com/duestream/duestream/common/service/cli/progress"
 )
 
 // A batch is about one call to Redis, so an outage leaves few rows in doubt.

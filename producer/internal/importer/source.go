@@ -7,7 +7,7 @@ import (
 	"math"
 	"os"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // Source is a file that can be read twice. What is added to its end after it is opened is not read.

@@ -17,7 +17,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 type server struct {

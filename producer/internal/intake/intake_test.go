@@ -20,7 +20,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/mqtest"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/input/wire"
 )
 
 // description loads the OpenAPI file as it is served.

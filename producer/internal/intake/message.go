@@ -5,8 +5,8 @@ import (
 	"net/url"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/wire"
 )
 
 func readQuery(r *http.Request, message *mq.Message, options wire.Options) error {

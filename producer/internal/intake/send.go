@@ -9,10 +9,10 @@ import (
 	"net/http"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/listen"
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/units"
-	"github.com/duestream/duestream/common/service/wire"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/units"
+	"github.com/duestream/duestream/common/service/input/wire"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 const (

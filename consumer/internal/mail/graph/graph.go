@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/delta"
 	"github.com/duestream/duestream/consumer/internal/mail/remote"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/emersion/go-imap/v2/imapclient"
 
-	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/remote"
 )

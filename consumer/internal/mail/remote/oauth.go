@@ -10,7 +10,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 )
 
 // assumedLifetime is for a token that comes without one.

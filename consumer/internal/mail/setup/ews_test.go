@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/integration/mailtest"
 )

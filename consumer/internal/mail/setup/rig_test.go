@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/setup"
 	"github.com/duestream/duestream/integration/mailtest"

@@ -2,7 +2,7 @@
 package setup
 
 import (
-	"github.com/duestream/duestream/common/service/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/ews"
 	"github.com/duestream/duestream/consumer/internal/mail/graph"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // name is any bytes, which JSON has as text if it can.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 // Entry has its fields in their order and with any repeats, which go-redis's map would lose.

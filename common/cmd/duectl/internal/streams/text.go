@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/render"
+	"github.com/duestream/duestream/common/service/cli/render"
 )
 
 func number(n int64) string { return strconv.FormatInt(n, 10) }

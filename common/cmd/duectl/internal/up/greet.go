@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/cliapp"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
 )
 
 func (p *pipeline) greet() {

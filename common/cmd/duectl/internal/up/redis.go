@@ -10,8 +10,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/redisserver"
+	"github.com/duestream/duestream/common/process/redisserver"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
 )
 
 // Redis is the Redis of a pipeline.

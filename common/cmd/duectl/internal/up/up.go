@@ -20,9 +20,9 @@ import (
 	"github.com/duestream/duestream/common/cmd/duectl/internal/demo"
 	"github.com/duestream/duestream/common/cmd/duectl/internal/web"
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/child"
-	"github.com/duestream/duestream/common/service/cliapp"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/process/child"
+	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 // Options say where the pipeline lives.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 // actions are by the word of their path.

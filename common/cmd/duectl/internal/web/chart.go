@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 // A chart is drawn in a square of this side, which the style sheet stretches.

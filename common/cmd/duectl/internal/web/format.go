@@ -10,8 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/duestream/duestream/common/service/render"
-	"github.com/duestream/duestream/common/service/units"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/units"
 )
 
 // templateFuncs leave markup to html/template. Text, lines and excerpt make visible what it would

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 var protectiveHeaders = map[string]string{

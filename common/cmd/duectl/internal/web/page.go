@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 // A page is a template and what goes into it.

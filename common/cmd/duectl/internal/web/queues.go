@@ -11,7 +11,7 @@ import (
 
 	"github.com/duestream/duestream/common/cmd/duectl/internal/stuck"
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/settings"
+	"github.com/duestream/duestream/common/service/input/settings"
 )
 
 // A queueRow is a queue with what is wrong with it.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 const (

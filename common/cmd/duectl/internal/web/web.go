@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/listen"
+	"github.com/duestream/duestream/common/service/server/listen"
 )
 
 //go:embed static templates

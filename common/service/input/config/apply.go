@@ -1,0 +1,197 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/input/settings"
+)
+
+// Change is one difference that applying a file makes.
+type Change struct {
+	Action   string `json:"action"` // create, update or delete
+	Queue    string `json:"queue"`
+	Schedule string `json:"schedule,omitempty"`
+	// These are set for the update of a queue.
+	Setting string  `json:"setting,omitempty"`
+	From    *string `json:"from,omitempty"`
+	To      *string `json:"to,omitempty"`
+}
+
+func (c Change) String() string {
+	switch {
+	case c.Schedule != "":
+		return fmt.Sprintf("%s schedule %q of queue %s", c.Action, c.Schedule, c.Queue)
+	case c.Setting != "":
+		return fmt.Sprintf("%s queue %s: %s from %s to %s", c.Action, c.Queue, c.Setting, cmp.Or(*c.From, "none"), cmp.Or(*c.To, "none"))
+	}
+	return c.Action + " queue " + c.Queue
+}
+
+// fileOwner marks the schedules that a file created, which alone a file may remove.
+const fileOwner = "config"
+
+// A Plan is what it takes to make Redis agree with a file. Making one checks all and writes nothing.
+type Plan struct {
+	Changes []Change
+
+	client  *mq.Client
+	queues  []queuePlan
+	puts    []mq.Schedule
+	deletes map[string][]string // names by queue
+	cancels []mq.Ref
+	planned map[string]mq.QueueStats // the queues as the plan so far leaves them
+}
+
+// NewPlan returns a plan that changes nothing.
+func NewPlan(client *mq.Client) *Plan {
+	return &Plan{client: client, deletes: map[string][]string{}, planned: map[string]mq.QueueStats{}}
+}
+
+type queuePlan struct {
+	name  string
+	edits settings.Edits
+}
+
+// Check finds what is wrong with the file's queues and schedules, as far as that needs no Redis.
+func (f *File) Check() error {
+	if err := f.Require("queues", "schedules"); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Queues)) {
+		// Whichever end of the backoff the file leaves out may be anything in Redis.
+		config := mq.QueueConfig{Retry: mq.RetryPolicy{BackoffMin: time.Millisecond, BackoffMax: 36500 * 24 * time.Hour}}
+		f.Queues[name].Apply(&config)
+		if _, err := config.Resolve(name); err != nil {
+			return f.At("queues."+name, err)
+		}
+	}
+	for _, schedule := range f.schedules() {
+		if err := schedule.Validate(); err != nil {
+			return f.At("schedules."+schedule.Name, errors.Unwrap(err))
+		}
+	}
+	return f.CheckMail()
+}
+
+func (f *File) schedules() []mq.Schedule {
+	var schedules []mq.Schedule
+	for _, name := range slices.Sorted(maps.Keys(f.Schedules)) {
+		s := f.Schedules[name]
+		schedules = append(schedules, mq.Schedule{
+			Name: name, Queue: s.Queue, Every: s.Every, Cron: s.Cron, TimeZone: s.TimeZone, Kind: s.Kind, Body: []byte(s.Body),
+			Headers: s.Headers, TTL: s.TTL, Owner: fileOwner,
+			Retry: mq.RetryPolicy{MaxAttempts: s.MaxAttempts, BackoffMin: s.BackoffMin, BackoffMax: s.BackoffMax},
+		})
+	}
+	return schedules
+}
+
+// Plan compares the file's queues and schedules with Redis. [Plan.AddRoster] adds its mail users.
+func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
+	if err := f.Check(); err != nil {
+		return nil, err
+	}
+	stats, err := mq.NewInspector(client).Stats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	plan := NewPlan(client)
+	var stored []mq.ScheduleInfo
+	for _, s := range stats {
+		if plan.planned[s.Queue] = s; s.Schedules > 0 {
+			schedules, err := AllSchedules(ctx, client, s.Queue)
+			if stored = append(stored, schedules...); err != nil {
+				return nil, err
+			}
+		}
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(f.Queues)) {
+		if err := plan.addQueue(ctx, name, f.Queues[name]); errors.Is(err, mq.ErrUnavailable) {
+			return nil, err
+		} else if err != nil {
+			return nil, f.At("queues."+name, err)
+		}
+	}
+	schedules := f.schedules()
+	for _, schedule := range schedules {
+		if config, _ := plan.planned[schedule.Queue].Config.Resolve(schedule.Queue); len(schedule.Body) > config.MaxBody {
+			return nil, f.At("schedules."+schedule.Name, fmt.Errorf("its body is past the queue's limit of %d bytes", config.MaxBody))
+		}
+	}
+	if plan.addSchedules(fileOwner, stored, schedules); f.Mail == nil {
+		plan.addSchedules(mailOwner, stored, nil)
+	}
+	return plan, nil
+}
+
+func (p *Plan) addQueue(ctx context.Context, name string, edits settings.Edits) error {
+	stats, known := p.planned[name] // It stays zero for a queue that is new.
+	if !known {
+		if list, err := mq.NewInspector(p.client).Stats(ctx, name); err == nil {
+			stats = list[0]
+		} else if !errors.Is(err, mq.ErrNotFound) {
+			return err
+		}
+	}
+	before, _ := stats.Config.Resolve(name)
+	after := before
+	edits.Apply(&after)
+	after, err := after.Resolve(name)
+	if err != nil {
+		return err
+	}
+	reshards := stats.Queue != "" && after.Shards != before.Shards
+	if reshards && stats.Scheduled+stats.Ready+stats.Running+stats.Dead+stats.Outbox+stats.Schedules > 0 {
+		return errors.New("its shards can change only while it holds nothing")
+	}
+
+	changes := len(p.Changes)
+	if stats.Queue == "" {
+		p.Changes = append(p.Changes, Change{Action: "create", Queue: name})
+	}
+	for _, setting := range settings.All {
+		if from, to := setting.Show(before), setting.Show(after); from != to {
+			p.Changes = append(p.Changes, Change{Action: "update", Queue: name, Setting: setting.Key, From: &from, To: &to})
+		}
+	}
+	// A change of shards is the only one that Redis may still refuse, so it goes before any other.
+	if queue := (queuePlan{name, edits}); reshards {
+		p.queues = slices.Insert(p.queues, 0, queue)
+	} else if len(p.Changes) > changes {
+		p.queues = append(p.queues, queue)
+	}
+	stats.Queue, stats.Config = name, after
+	p.planned[name] = stats
+	return nil
+}
+
+// Apply makes the changes. If Redis goes away midway, a new plan finishes the job.
+func (p *Plan) Apply(ctx context.Context) error {
+	for _, queue := range p.queues {
+		if err := p.client.ConfigureQueue(ctx, queue.name, queue.edits.Apply); err != nil {
+			return err
+		}
+	}
+	if _, err := p.client.PutSchedules(ctx, p.puts...); err != nil {
+		return err
+	}
+	for queue, names := range p.deletes {
+		if _, err := p.client.DeleteSchedules(ctx, queue, names...); err != nil {
+			return err
+		}
+	}
+	for _, ref := range p.cancels {
+		if _, err := p.client.Cancel(ctx, ref); err != nil && !errors.Is(err, mq.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}

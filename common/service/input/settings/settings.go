@@ -1,0 +1,162 @@
+// Package settings is the one table of a queue's settings, by which they are read from flags and
+// config files, shown, and compared.
+package settings
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/service/cli/render"
+	"github.com/duestream/duestream/common/service/input/units"
+)
+
+// An Edit changes a queue's settings.
+type Edit func(*mq.QueueConfig)
+
+// Edits are changes to make in order.
+type Edits []Edit
+
+// Apply makes them.
+func (e Edits) Apply(config *mq.QueueConfig) {
+	for _, edit := range e {
+		edit(config)
+	}
+}
+
+// Setting is one setting.
+type Setting struct {
+	// Key is its name in a config file and in JSON.
+	Key   string
+	Usage string
+	// List says that it takes any number of values. Any other takes exactly one.
+	List  bool
+	Parse func(values []string) (Edit, error)
+	Show  func(mq.QueueConfig) string
+
+	json func(mq.QueueConfig) ([]byte, error)
+}
+
+// Flag is its name as a flag.
+func (s Setting) Flag() string { return strings.ReplaceAll(s.Key, "_", "-") }
+
+type config = mq.QueueConfig
+
+func single[T any](key, usage string, parse func(string) (T, error), format func(T) string, field func(*config) *T) Setting {
+	return Setting{
+		Key: key, Usage: usage,
+		Parse: func(values []string) (Edit, error) {
+			value, err := parse(values[len(values)-1])
+			return func(c *config) { *field(c) = value }, err
+		},
+		Show: func(c config) string { return format(*field(&c)) },
+		json: func(c config) ([]byte, error) {
+			switch value := any(*field(&c)).(type) {
+			case int, bool:
+				return json.Marshal(value)
+			}
+			return json.Marshal(format(*field(&c)))
+		},
+	}
+}
+
+func count(key, usage string, parse func(string) (int, error), field func(*config) *int) Setting {
+	return single(key, usage, parse, strconv.Itoa, field)
+}
+
+func duration(key, usage string, parse func(string) (time.Duration, error), field func(*config) *time.Duration) Setting {
+	return single(key, usage, parse, units.FormatDuration, field)
+}
+
+func name(key, usage string, field func(*config) *string) Setting {
+	return single(key, usage, func(text string) (string, error) { return text, nil }, func(text string) string { return text }, field)
+}
+
+// All are the settings, in the order in which they are shown.
+var All = []Setting{
+	count("capacity", "hold `N` live messages at most; 0 is no bound", units.ParseCount, func(c *config) *int { return &c.Capacity }),
+	duration("lease", "take back a message `DURATION` after its consumer falls silent", units.ParsePositiveDuration, func(c *config) *time.Duration { return &c.Lease }),
+	count("max_attempts", "try a message `N` times at most", units.ParsePositive, func(c *config) *int { return &c.Retry.MaxAttempts }),
+	duration("backoff_min", "wait `DURATION` before the first retry", units.ParsePositiveDuration, func(c *config) *time.Duration { return &c.Retry.BackoffMin }),
+	duration("backoff_max", "wait `DURATION` at most before a retry", units.ParsePositiveDuration, func(c *config) *time.Duration { return &c.Retry.BackoffMax }),
+	single("max_body", "refuse a body over `SIZE`, up to 16MiB", units.ParseSize, units.FormatSize, func(c *config) *int { return &c.MaxBody }),
+	duration("dead_retention", "delete dead letters after `DURATION`; 0 keeps them", units.ParseDuration, func(c *config) *time.Duration { return &c.DeadRetention }),
+	count("shards", "split the queue into `N` parts; only while it holds nothing", units.ParsePositive, func(c *config) *int { return &c.Shards }),
+	duration("ttl", "expire a message that has not started `DURATION` after it is due; 0 is never", units.ParseDuration, func(c *config) *time.Duration { return &c.TTL }),
+	name("dead_letter_to", "move messages that die to `QUEUE`; '' keeps them here", func(c *config) *string { return &c.DeadLetterTo }),
+	name("dead_letter_topic", "send messages that die to `TOPIC`; '' keeps them here", func(c *config) *string { return &c.DeadLetterTopic }),
+	single("rate", "start messages at `RATE` at most, such as 100/s or 5/10m; 0 is no bound", parseRate, formatRate, func(c *config) *mq.Rate { return &c.Rate }),
+	single("paused", "start no messages, if `TRUE`", units.ParseBool, strconv.FormatBool, func(c *config) *bool { return &c.Paused }),
+	{
+		Key: "bind", List: true,
+		Parse: func(values []string) (Edit, error) { return func(c *config) { c.Bindings = slices.Clone(values) }, nil },
+		Show:  func(c config) string { return strings.Join(c.Bindings, " ") },
+		json:  func(c config) ([]byte, error) { return json.Marshal(append([]string{}, c.Bindings...)) },
+	},
+}
+
+func parseRate(text string) (mq.Rate, error) {
+	number, period, _ := strings.Cut(text, "/")
+	n, countErr := units.ParseCount(number)
+	if n == 0 && countErr == nil && period == "" {
+		return mq.Rate{}, nil
+	}
+	if period = strings.TrimSpace(period); strings.TrimLeft(period, ".0123456789") == period {
+		period = "1" + period
+	}
+	per, periodErr := units.ParsePositiveDuration(period)
+	if countErr != nil || periodErr != nil {
+		return mq.Rate{}, errors.New("it is not a rate such as 100/s, 600/m or 5/10m")
+	}
+	if n == 0 {
+		return mq.Rate{}, errors.New("to start no messages, pause the queue; for no bound, write 0")
+	}
+	return mq.Rate{Count: n, Per: per}, nil
+}
+
+func formatRate(rate mq.Rate) string {
+	if rate.Count == 0 {
+		return "0"
+	}
+	period := units.FormatDuration(rate.Per)
+	if unit := strings.TrimPrefix(period, "1"); !strings.ContainsAny(unit, "0123456789") {
+		period = unit
+	}
+	return strconv.Itoa(rate.Count) + "/" + period
+}
+
+// View shows a queue's settings, after its name unless that is empty.
+type View struct {
+	Queue  string
+	Config mq.QueueConfig
+}
+
+// MarshalJSON keeps the order of the table.
+func (v View) MarshalJSON() ([]byte, error) {
+	var fields [][]byte
+	if v.Queue != "" {
+		fields = append(fields, []byte(`"queue":"`+v.Queue+`"`)) // A name has nothing to escape.
+	}
+	for _, setting := range All {
+		value, err := setting.json(v.Config)
+		if err != nil {
+			return nil, err
+		}
+		fields = append(fields, append([]byte(`"`+setting.Key+`":`), value...))
+	}
+	return slices.Concat([]byte("{"), bytes.Join(fields, []byte(",")), []byte("}")), nil
+}
+
+// Text names the settings as their flags do.
+func (v View) Text() string {
+	fields := []string{"queue", v.Queue}
+	for _, setting := range All {
+		fields = append(fields, setting.Flag(), setting.Show(v.Config))
+	}
+	return render.Fields(fields...)
+}
