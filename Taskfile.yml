@@ -23,7 +23,7 @@ tasks:
   test:format:
     desc: Run the snapshot of the stored format on Valkey 9 from conda-forge. It needs micromamba.
     cmds:
-      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9, TESTS: -run Format ./integration}}
+      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9, TESTS: -run Format ./integration/compat}}
 
   test:conda:
     internal: true
@@ -40,7 +40,7 @@ tasks:
     desc: Run a million messages through at least 200 faults, and print the ledger. Flags follow --.
     deps: [{task: install, vars: {PROGRAMS: redis}}]
     cmds:
-      - go test -count=1 -timeout=0 -v -tags soak -run '^TestSoak$' ./integration {{.CLI_ARGS}}
+      - go test -count=1 -timeout=0 -v -tags soak -run '^TestSoak$' ./integration/faults {{.CLI_ARGS}}
 
   package:
     desc: Build archives of the four programs for Linux and macOS, with checksums, in dist/. Flags follow --.

@@ -21,7 +21,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/process/child"
-	"github.com/duestream/duestream/integration/mailtest"
+	"github.com/duestream/duestream/integration/harness/mailtest"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/duestream/duestream/integration/redistopo"
+	"github.com/duestream/duestream/integration/harness/redistopo"
 )
 
 func (r *Rig) masters() []*redistopo.Node {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/integration/redistopo"
+	"github.com/duestream/duestream/integration/harness/redistopo"
 )
 
 func streamKey(queue string, shard int) string {

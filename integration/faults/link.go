@@ -11,7 +11,7 @@ import (
 	"github.com/Shopify/toxiproxy/v2/toxics"
 	"github.com/rs/zerolog"
 
-	"github.com/duestream/duestream/integration/redistopo"
+	"github.com/duestream/duestream/integration/harness/redistopo"
 )
 
 // Replies by which a link knows what its process is in the middle of.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cli/redisurl"
-	"github.com/duestream/duestream/integration/redistopo"
+	"github.com/duestream/duestream/integration/harness/redistopo"
 )
 
 // A SetUp is a way to run Redis. With replicas, the binaries wait for one.

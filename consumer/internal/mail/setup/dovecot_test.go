@@ -9,7 +9,7 @@ import (
 
 	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
-	"github.com/duestream/duestream/integration/mailtest"
+	"github.com/duestream/duestream/integration/harness/mailtest"
 )
 
 func TestIMAPTellsOnlyArrivals(t *testing.T) {

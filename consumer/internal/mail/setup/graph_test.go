@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/consumer/internal/mail"
-	"github.com/duestream/duestream/integration/mailtest"
+	"github.com/duestream/duestream/integration/harness/mailtest"
 )
 
 func TestGraphErrors(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/duestream/duestream/integration/mailtest"
+	"github.com/duestream/duestream/integration/harness/mailtest"
 )
 
 // A scriptedServer plays the IMAP servers that Dovecot cannot. Like NetEase's, it wants ID before

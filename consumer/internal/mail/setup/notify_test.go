@@ -18,7 +18,7 @@ import (
 	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/setup"
-	"github.com/duestream/duestream/integration/mailtest"
+	"github.com/duestream/duestream/integration/harness/mailtest"
 )
 
 var (

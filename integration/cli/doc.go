@@ -1,0 +1,2 @@
+// Package cli tests the four programs from the command line: their commands, limits, logs and telemetry.
+package cli

@@ -1,0 +1,2 @@
+// Package topology tests the ways to run Redis: Cluster, Sentinel, replicas, TLS and ACLs.
+package topology
