@@ -4,7 +4,6 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,9 +15,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -94,24 +90,12 @@ func Load(name string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := parser.ParseBytes(text, 0)
-	// The parser's own message quotes the lines nearby, which may hold a password.
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s", name, syntax.GetToken().Position.Line, syntax.GetMessage())
-	} else if err != nil {
-		return nil, fmt.Errorf("%s is not YAML", name)
-	}
 	file := &File{name: name, lines: map[string]int{}, unset: map[string]error{}}
-	documents := slices.DeleteFunc(tree.Docs, func(document *ast.DocumentNode) bool { return document.Body == nil })
-	switch {
-	// An empty file is more likely half written than meant to remove every schedule.
-	case len(documents) == 0:
-		return nil, fmt.Errorf("%s is empty: if that is meant, write {} in it", name)
-	case len(documents) > 1:
-		return nil, fmt.Errorf("%s has several YAML documents: remove the --- between them", name)
+	root, err := file.parse(text)
+	if err != nil {
+		return nil, err
 	}
-	d := &decoder{file: file, anchors: map[string]ast.Node{}}
-	if err := d.decode(documents[0].Body, "", reflect.ValueOf(file).Elem()); err != nil {
+	if err := file.decode(root, "", reflect.ValueOf(file).Elem()); err != nil {
 		return nil, err
 	}
 	anchor(file.Dir(), &file.RedisCA, &file.RedisCert, &file.RedisKey)
@@ -176,7 +160,11 @@ func (f *File) At(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return located{fmt.Errorf("%s:%d: %s: %w", f.name, max(f.lines[path], 1), cmp.Or(path, "the top level"), err)}
+	return f.atLine(max(f.lines[path], 1), path, err)
+}
+
+func (f *File) atLine(line int, path string, err error) error {
+	return located{fmt.Errorf("%s:%d: %s: %w", f.name, line, cmp.Or(path, "the top level"), err)}
 }
 
 type located struct{ error }

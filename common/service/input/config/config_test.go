@@ -1,8 +1,10 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -47,6 +49,51 @@ schedules:
 	}
 }
 
+func TestAMappingsOwnKeysWinAndThenTheEarlierMerge(t *testing.T) {
+	const bases = "handlers:\n  a: &a {exec: a, url: a}\n  b: &b {exec: b, secret: b}\n  none: &none\n"
+	for text, want := range map[string]Handler{
+		"{<<: [*a, *b]}":                  {Exec: "a", URL: "a", Secret: "b"},
+		"{<<: [*b, *a]}":                  {Exec: "b", URL: "a", Secret: "b"},
+		"{exec: c, <<: [*a, *b]}":         {Exec: "c", URL: "a", Secret: "b"},
+		"{<<: [*a, *b], exec: c}":         {Exec: "c", URL: "a", Secret: "b"},
+		"{<<: [{<<: *b, secret: c}, *a]}": {Exec: "b", URL: "a", Secret: "c"},
+		"{<<: *none, exec: c}":            {Exec: "c"},
+		"{<<: *a}\n  later: &a {exec: c}": {Exec: "a", URL: "a"},
+	} {
+		file, err := load(t, bases+"  h: "+text)
+		if err != nil {
+			t.Fatalf("%q gave %v", text, err)
+		}
+		if got := file.Handlers["h"]; !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %+v, want %+v", text, got, want)
+		}
+	}
+}
+
+func TestFormsThatStricterParsersRefuseAreRead(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"handlers":{"h":{"exec":"\ud83d\ude00"}}}`: "😀",
+		"handlers: {h:{exec: a}}":                    "a",
+		"handlers:\n  h:\n    exec: %a":              "%a",
+		"handlers: {h: {exec: !!binary aGk=}}":       "aGk=",
+	} {
+		if file, err := load(t, text); err != nil || file.Handlers["h"].Exec != want {
+			t.Errorf("%q gave %+v, %v", text, file, err)
+		}
+	}
+}
+
+func TestAliasesThatMultiplyAreRefusedUnexpanded(t *testing.T) {
+	lines := []string{"queues:", "  q0: &q0 {ttl: 1h}"}
+	for i := range 100 {
+		lines = append(lines, fmt.Sprintf("  q%d: &q%[1]d {<<: [*q%d, *q%[2]d]}", i+1, i))
+	}
+	_, err := load(t, strings.Join(lines, "\n"))
+	if err == nil || !strings.Contains(err.Error(), ":21: queues.q19.<<: its aliases expand too far") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestWaitReplicasMayBeZeroAsItsOptionMay(t *testing.T) {
 	for text, want := range map[string]Count{"0": 0, "2": 2} {
 		if file, err := load(t, "wait_replicas: "+text); err != nil || file.WaitReplicas != want {
@@ -77,10 +124,13 @@ var mistakes = map[string]string{
 	"queues: {q: {ttl: '${UNSET_HERE}'}}": "UNSET_HERE is not set",
 	"schedules: {s: {body: {a: 1}}}":      "quote one that starts with {",
 	"schedules: {s: {every: 1s}}":         "queue name is empty",
-	"schedules: &a {s: {<<: *a}}":         "no such key",
+	"schedules: &a {s: {<<: *a}}":         ":1: schedules.s.<<: it refers to no anchor",
 	"mail: {source: {timeout: -1s}}":      "cannot be negative",
-	"queues: &a {<<: *a}":                 "keys and values",
-	"\n\n# \xb6\xa9\xb5\xa5":              ":3: this is not UTF-8",
+	"queues: &a {<<: *a}":                 "refers to no anchor",
+	"queues:\n  q: {<<: [{}, x]}":         ":2: queues.q: what it merges must be keys and values",
+	"handlers:\n  h: &h\n    exec: x\nqueues:\n  q: {<<: [*h]}": ":3: queues.q.exec: there is no such key",
+	"queues:\n  q:\n    z: 1\n    a: 1":                         ":3: queues.q.z: there is no such key",
+	"\n\n# \xb6\xa9\xb5\xa5":                                    ":3: this is not UTF-8",
 }
 
 func TestMistakesNameTheirPlaceAndCause(t *testing.T) {
