@@ -19,6 +19,7 @@ import (
 	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/common/service/input/config"
 	"github.com/duestream/duestream/common/service/input/units"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/printer"
 	"github.com/duestream/duestream/consumer/internal/shell"
 	"github.com/duestream/duestream/consumer/internal/webhook"
@@ -38,6 +39,10 @@ type crew struct {
 var errOutput = errors.New("cannot write to standard output")
 
 func (c *crew) addFile(file *config.File) error {
+	section, err := mailconfig.Read(file)
+	if err != nil {
+		return err
+	}
 	if err := file.Require("handlers"); err != nil {
 		return err
 	}
@@ -50,8 +55,8 @@ func (c *crew) addFile(file *config.File) error {
 			return file.At("handlers."+name, err)
 		}
 	}
-	if file.Mail != nil {
-		return c.addMail(file)
+	if section != nil {
+		return c.addMail(section)
 	}
 	if len(c.consumers) == 0 {
 		return cliapp.Usagef("%s has no handlers and no mail section", file.Name())

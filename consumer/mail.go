@@ -8,7 +8,7 @@ import (
 
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cli/cliapp"
-	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/mail/setup"
 	"github.com/duestream/duestream/consumer/internal/reminder"
@@ -18,12 +18,13 @@ import (
 const mailTimeout = 5 * time.Minute
 
 // openMail builds what a file's mail section describes. It contacts nothing.
-func openMail(file *config.File) (mail.Source, map[string]mail.Notifier, error) {
-	if err := cmp.Or(file.Require("mail.source", "mail.notify"), file.CheckMail()); err != nil {
+func openMail(section *mailconfig.Section) (mail.Source, map[string]mail.Notifier, error) {
+	file := section.File()
+	if err := cmp.Or(file.Require("mail.source", "mail.notify"), section.Check()); err != nil {
 		return nil, nil, err
 	}
-	source, sourceErr := setup.Source(file.Mail.Source)
-	notifiers, notifierErr := setup.Notifiers(file.Mail.Notify)
+	source, sourceErr := setup.Source(section.Source)
+	notifiers, notifierErr := setup.Notifiers(section.Notify)
 	if err := cmp.Or(sourceErr, notifierErr); err != nil {
 		return nil, nil, cliapp.Usagef("%s: %w", file.Name(), err)
 	}
@@ -31,18 +32,18 @@ func openMail(file *config.File) (mail.Source, map[string]mail.Notifier, error) 
 }
 
 // addMail gives the checks and each notifier handlers of their own, so that none can starve another.
-func (c *crew) addMail(file *config.File) error {
-	source, notifiers, err := openMail(file)
+func (c *crew) addMail(section *mailconfig.Section) error {
+	source, notifiers, err := openMail(section)
 	if err != nil {
 		return err
 	}
 	c.closers = append(c.closers, source.Close)
 	names := slices.Sorted(maps.Keys(notifiers))
-	check := reminder.Check(source, names, &reminder.Passwords{File: file, Log: c.env.Log})
-	err = c.addConsumer(check, mq.ConsumerConfig{Queues: []string{config.CheckQueue}, Concurrency: file.Mail.Concurrency, Timeout: mailTimeout})
+	check := reminder.Check(source, names, &reminder.Passwords{Section: section, Log: c.env.Log})
+	err = c.addConsumer(check, mq.ConsumerConfig{Queues: []string{mailconfig.CheckQueue}, Concurrency: section.Concurrency, Timeout: mailTimeout})
 	for _, name := range names {
 		err = cmp.Or(err, c.addConsumer(reminder.Notify(notifiers[name]), mq.ConsumerConfig{
-			Queues: []string{config.NoticeQueue(name)}, Concurrency: file.Mail.Notifiers()[name], Timeout: mailTimeout,
+			Queues: []string{mailconfig.NoticeQueue(name)}, Concurrency: section.Notifiers()[name], Timeout: mailTimeout,
 		}))
 	}
 	return err

@@ -15,7 +15,7 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/common/service/cli/render"
-	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/common/service/mail/roster"
 	"github.com/duestream/duestream/consumer/internal/mail"
 	"github.com/duestream/duestream/consumer/internal/reminder"
@@ -34,15 +34,19 @@ func tryMailCommand() *cliapp.Command {
 		},
 		Required: []string{"config", "user"},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if env.Config.Mail == nil {
+			section, err := mailconfig.Read(env.Config)
+			if err != nil {
+				return err
+			}
+			if section == nil {
 				return cliapp.Usagef("%s has no mail section", env.Config.Name())
 			}
-			source, notifiers, err := openMail(env.Config)
+			source, notifiers, err := openMail(section)
 			if err != nil {
 				return err
 			}
 			defer source.Close()
-			user, err := findUser(ctx, env.Config, name)
+			user, err := findUser(ctx, section, name)
 			if err != nil {
 				return err
 			}
@@ -54,8 +58,8 @@ func tryMailCommand() *cliapp.Command {
 	}
 }
 
-func findUser(ctx context.Context, file *config.File, name string) (roster.User, error) {
-	users, err := file.LoadRoster(ctx)
+func findUser(ctx context.Context, section *mailconfig.Section, name string) (roster.User, error) {
+	users, err := section.LoadRoster(ctx)
 	if err != nil {
 		return roster.User{}, err
 	}

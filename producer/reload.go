@@ -13,6 +13,8 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
+	"github.com/duestream/duestream/common/service/mail/mailplan"
 	"github.com/duestream/duestream/common/service/server/daemon"
 	"github.com/duestream/duestream/common/service/server/listen"
 )
@@ -24,14 +26,15 @@ type reloader struct {
 	hangups     chan os.Signal
 	certificate *certificate
 
-	pending  *config.File // read and checked, but not yet written to Redis
-	applied  atomic.Bool  // a file has been, or there is none
-	current  *config.File // the last that was
-	rosterAt time.Time    // when its roster is next read
+	pending     *config.File        // read and checked, but not yet written to Redis
+	pendingMail *mailconfig.Section // its mail section, or nil
+	applied     atomic.Bool         // a file has been, or there is none
+	mail        *mailconfig.Section // of the last that was
+	rosterAt    time.Time           // when its roster is next read
 }
 
 func newReloader(env *cliapp.Env, health *daemon.Health, certificate *certificate) (*reloader, error) {
-	r := &reloader{env: env, health: health, hangups: make(chan os.Signal, 1), certificate: certificate, pending: env.Config}
+	r := &reloader{env: env, health: health, hangups: make(chan os.Signal, 1), certificate: certificate}
 	signal.Notify(r.hangups, syscall.SIGHUP)
 	if (certificate.file == "") != (certificate.keyFile == "") {
 		return nil, cliapp.Usagef("--tls-cert and --tls-key go together")
@@ -40,10 +43,23 @@ func newReloader(env *cliapp.Env, health *daemon.Health, certificate *certificat
 		return nil, cliapp.Usagef("cannot load the certificate: %w", err)
 	}
 	if env.Config != nil {
-		return r, env.Config.Check()
+		return r, r.stage(env.Config)
 	}
 	r.open()
 	return r, nil
+}
+
+// stage checks a file, and makes it the one to be applied.
+func (r *reloader) stage(file *config.File) error {
+	mail, err := mailplan.Check(file)
+	if err != nil {
+		return err
+	}
+	if file.Redis != r.env.Config.Redis || file.Namespace != r.env.Config.Namespace {
+		return errors.New("a change of redis or namespace needs a restart")
+	}
+	r.pending, r.pendingMail = file, mail
+	return nil
 }
 
 // open lets requests through the gate.
@@ -69,8 +85,7 @@ func (r *reloader) apply(ctx context.Context) error {
 	if r.pending == nil {
 		return nil
 	}
-	file := r.pending
-	plan, err := file.Plan(ctx, r.env.Client)
+	plan, err := r.pending.Plan(ctx, r.env.Client)
 	if err == nil {
 		err = plan.Apply(ctx)
 	}
@@ -81,7 +96,7 @@ func (r *reloader) apply(ctx context.Context) error {
 		r.logChanges(plan.Changes)
 		r.env.Log.Info("applied the config file", "changes", len(plan.Changes))
 		r.open()
-		r.current, r.rosterAt = file, time.Time{}
+		r.mail, r.rosterAt = r.pendingMail, time.Time{}
 	}
 	return err
 }
@@ -92,11 +107,11 @@ const rosterRetry = 15 * time.Second
 // syncRoster makes the schedules agree with the roster, if it is time. That also restores any that
 // Redis has lost.
 func (r *reloader) syncRoster(ctx context.Context) {
-	if r.current == nil || r.current.Mail == nil || time.Now().Before(r.rosterAt) {
+	if r.mail == nil || time.Now().Before(r.rosterAt) {
 		return
 	}
-	plan, wait := config.NewPlan(r.env.Client), r.current.Mail.ReloadEvery
-	err := plan.AddRoster(ctx, r.current)
+	plan, wait := config.NewPlan(r.env.Client), r.mail.ReloadEvery
+	err := mailplan.AddRoster(ctx, plan, r.mail)
 	if err == nil {
 		err = plan.Apply(ctx)
 	}
@@ -156,15 +171,11 @@ func (r *reloader) reload(ctx context.Context) error {
 		return nil
 	}
 	file, err := config.Load(r.env.Config.Name())
-	if err == nil {
-		err = file.Check()
-	}
 	if err != nil {
 		return err
 	}
-	if file.Redis != r.env.Config.Redis || file.Namespace != r.env.Config.Namespace {
-		return errors.New("a change of redis or namespace needs a restart")
+	if err := r.stage(file); err != nil {
+		return err
 	}
-	r.pending = file
 	return r.apply(ctx)
 }

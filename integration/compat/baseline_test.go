@@ -17,6 +17,7 @@ import (
 
 	"github.com/duestream/duestream/common/service/input/config"
 	"github.com/duestream/duestream/common/service/input/settings"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/integration/harness/site"
 )
 
@@ -122,6 +123,7 @@ func TestCommandsConfigKeysAndRoutesKeepTheirBaseline(t *testing.T) {
 		}
 	}
 	lines = append(lines, configKeys("config ", reflect.TypeFor[config.File]())...)
+	lines = append(lines, configKeys("config mail.", reflect.TypeFor[mailconfig.Section]())...)
 	for _, setting := range settings.All {
 		lines = append(lines, "config queues.NAME."+setting.Key)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/mailplan"
 )
 
 func applyCommand() *cliapp.Command {
@@ -20,15 +21,16 @@ func applyCommand() *cliapp.Command {
 		Flags:    []cli.Flag{cliapp.Switch(&result.DryRun, "dry-run", "show the changes, and make none")},
 		Required: []string{"config"},
 		Run: func(ctx context.Context, env *cliapp.Env) error {
-			if err := env.Config.Check(); err != nil {
+			mail, err := mailplan.Check(env.Config)
+			if err != nil {
 				return err
 			}
 			if err := env.Connect(ctx); err != nil {
 				return err
 			}
 			plan, err := env.Config.Plan(ctx, env.Client)
-			if err == nil {
-				err = plan.AddRoster(ctx, env.Config)
+			if err == nil && mail != nil {
+				err = mailplan.AddRoster(ctx, plan, mail)
 			}
 			if err == nil && !result.DryRun {
 				err = plan.Apply(ctx)

@@ -58,7 +58,7 @@ func setCommand() *cliapp.Command {
 			if err != nil {
 				return err
 			}
-			return env.Print(settings.View{Queue: queue, Config: current})
+			return env.Print(settingsView{Queue: queue, Config: current})
 		},
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/service/cli/cliapp"
 	"github.com/duestream/duestream/common/service/cli/render"
-	"github.com/duestream/duestream/common/service/input/settings"
 )
 
 func statsCommand() *cliapp.Command {
@@ -30,24 +29,24 @@ func statsCommand() *cliapp.Command {
 }
 
 type queueStats struct {
-	Queue       string        `json:"queue"`
-	Scheduled   int64         `json:"scheduled"`
-	Ready       int64         `json:"ready"`
-	Running     int64         `json:"running"`
-	Dead        int64         `json:"dead"`
-	Paused      bool          `json:"paused"`
-	Outbox      int64         `json:"outbox"`
-	Schedules   int64         `json:"schedules"`
-	OldestReady render.Age    `json:"oldest_ready_seconds"`
-	Overdue     render.Age    `json:"overdue_seconds"`
-	Consumers   int           `json:"consumers"`
-	ReaperAlive bool          `json:"reaper_alive"`
-	TendedAt    render.Time   `json:"tended_at,omitzero"`
-	ShardsDown  int           `json:"shards_down"`
-	At          render.Time   `json:"at"`
-	Rates       rates         `json:"rates"`
-	Totals      totals        `json:"totals"`
-	Settings    settings.View `json:"settings"`
+	Queue       string       `json:"queue"`
+	Scheduled   int64        `json:"scheduled"`
+	Ready       int64        `json:"ready"`
+	Running     int64        `json:"running"`
+	Dead        int64        `json:"dead"`
+	Paused      bool         `json:"paused"`
+	Outbox      int64        `json:"outbox"`
+	Schedules   int64        `json:"schedules"`
+	OldestReady render.Age   `json:"oldest_ready_seconds"`
+	Overdue     render.Age   `json:"overdue_seconds"`
+	Consumers   int          `json:"consumers"`
+	ReaperAlive bool         `json:"reaper_alive"`
+	TendedAt    render.Time  `json:"tended_at,omitzero"`
+	ShardsDown  int          `json:"shards_down"`
+	At          render.Time  `json:"at"`
+	Rates       rates        `json:"rates"`
+	Totals      totals       `json:"totals"`
+	Settings    settingsView `json:"settings"`
 
 	symptoms []stuck.Symptom
 }
@@ -78,7 +77,7 @@ func newQueueStats(s *mq.QueueStats) queueStats {
 		OldestReady: render.Age(s.OldestReady), Overdue: render.Age(s.Overdue), Consumers: s.Consumers,
 		ReaperAlive: s.ReaperAlive, TendedAt: render.Time(s.TendedAt), ShardsDown: s.ShardsDown, At: render.Time(s.At),
 		Rates:  rates{round(s.Rates.Sent), round(s.Rates.Handled), round(s.Rates.Failed), round(s.Rates.Died)},
-		Totals: totals(s.Totals), Settings: settings.View{Config: s.Config}, symptoms: stuck.Symptoms(s),
+		Totals: totals(s.Totals), Settings: settingsView{Config: s.Config}, symptoms: stuck.Symptoms(s),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/duestream/duestream/common/cmd/duectl/internal/up"
 	"github.com/duestream/duestream/common/service/cli/cliapp"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/common/service/server/listen"
 )
 
@@ -26,6 +27,10 @@ func upCommand() *cliapp.Command {
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			options.Namespace, options.Log = env.Namespace, env.Log
 			if env.Config != nil {
+				// A mistyped key must stop it before it starts anything.
+				if _, err := mailconfig.Read(env.Config); err != nil {
+					return err
+				}
 				options.Config = env.Config.Name()
 			}
 			if env.IsSet("redis") {

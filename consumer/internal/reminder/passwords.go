@@ -8,15 +8,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/common/service/mail/roster"
 )
 
 // Passwords are users' own credentials. They never go into Redis, so a consumer reads the roster for
 // itself, but only once it meets a user who has some.
 type Passwords struct {
-	File *config.File
-	Log  *slog.Logger
+	Section *mailconfig.Section
+	Log     *slog.Logger
 
 	mu       sync.Mutex
 	users    map[string]roster.User
@@ -35,7 +35,7 @@ func (p *Passwords) complete(ctx context.Context, user roster.User) (roster.User
 	defer p.mu.Unlock()
 	// A password goes only to the mailbox that the roster has beside it.
 	known := func() bool { return p.users[user.Name].OwnPassword && p.users[user.Name].Mailbox == user.Mailbox }
-	if age := time.Since(p.loadedAt); age >= p.File.Mail.ReloadEvery || !known() && age >= missInterval {
+	if age := time.Since(p.loadedAt); age >= p.Section.ReloadEvery || !known() && age >= missInterval {
 		p.load(ctx)
 	}
 	if !known() {
@@ -46,7 +46,7 @@ func (p *Passwords) complete(ctx context.Context, user roster.User) (roster.User
 
 // load keeps the passwords that it has if the roster is broken or empty.
 func (p *Passwords) load(ctx context.Context) {
-	users, err := p.File.LoadRoster(ctx)
+	users, err := p.Section.LoadRoster(ctx)
 	if p.err, p.loadedAt = err, time.Now(); err != nil || len(users) == 0 {
 		p.Log.Warn("the roster is broken or empty: keeping the passwords as they were", "error", err)
 		return

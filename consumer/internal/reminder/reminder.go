@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/input/config"
+	"github.com/duestream/duestream/common/service/mail/mailconfig"
 	"github.com/duestream/duestream/common/service/mail/roster"
 	"github.com/duestream/duestream/consumer/internal/mail"
 )
@@ -40,7 +40,7 @@ func Check(source mail.Source, notifiers []string, passwords *Passwords) mq.Hand
 		changes, err := source.Check(ctx, MailUser(opener), d.Checkpoint)
 		if hint, ok := errors.AsType[*mq.RetryAfterError](err); ok {
 			// Many hints of no time at all would spin.
-			return mq.RetryAfter(hint.Err, min(max(hint.Delay, config.MailRetry.BackoffMin), maxBackOff))
+			return mq.RetryAfter(hint.Err, min(max(hint.Delay, mailconfig.Retry.BackoffMin), maxBackOff))
 		} else if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func Check(source mail.Source, notifiers []string, passwords *Passwords) mq.Hand
 		}
 		// The next step of a flood goes to the back of the queue, behind every other user.
 		if changes.More {
-			followUps = append(followUps, mq.Message{Queue: d.Queue, Key: d.Key, Body: d.Body, Retry: config.MailRetry})
+			followUps = append(followUps, mq.Message{Queue: d.Queue, Key: d.Key, Body: d.Body, Retry: mailconfig.Retry})
 		}
 		if !bytes.Equal(changes.State, d.Checkpoint) {
 			err = d.SetCheckpoint(changes.State)
@@ -68,7 +68,7 @@ func notices(user roster.User, mails []mail.Mail, notifiers []string) ([]mq.Mess
 		}
 		for _, notifier := range notifiers {
 			if Reaches(notifier, user, len(notifiers)) {
-				messages = append(messages, mq.Message{Queue: config.NoticeQueue(notifier), Body: body, Retry: config.MailRetry})
+				messages = append(messages, mq.Message{Queue: mailconfig.NoticeQueue(notifier), Body: body, Retry: mailconfig.Retry})
 			}
 		}
 	}

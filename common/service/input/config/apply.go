@@ -37,6 +37,9 @@ func (c Change) String() string {
 // fileOwner marks the schedules that a file created, which alone a file may remove.
 const fileOwner = "config"
 
+// MailOwner marks the schedules of mail users, which a file without a mail section removes.
+const MailOwner = "mail"
+
 // A Plan is what it takes to make Redis agree with a file. Making one checks all and writes nothing.
 type Plan struct {
 	Changes []Change
@@ -77,7 +80,7 @@ func (f *File) Check() error {
 			return f.At("schedules."+schedule.Name, errors.Unwrap(err))
 		}
 	}
-	return f.CheckMail()
+	return nil
 }
 
 func (f *File) schedules() []mq.Schedule {
@@ -93,7 +96,7 @@ func (f *File) schedules() []mq.Schedule {
 	return schedules
 }
 
-// Plan compares the file's queues and schedules with Redis. [Plan.AddRoster] adds its mail users.
+// Plan compares the file's queues and schedules with Redis. Package mailplan adds its mail users.
 func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 	if err := f.Check(); err != nil {
 		return nil, err
@@ -114,7 +117,7 @@ func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(f.Queues)) {
-		if err := plan.addQueue(ctx, name, f.Queues[name]); errors.Is(err, mq.ErrUnavailable) {
+		if err := plan.AddQueue(ctx, name, f.Queues[name]); errors.Is(err, mq.ErrUnavailable) {
 			return nil, err
 		} else if err != nil {
 			return nil, f.At("queues."+name, err)
@@ -126,13 +129,20 @@ func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 			return nil, f.At("schedules."+schedule.Name, fmt.Errorf("its body is past the queue's limit of %d bytes", config.MaxBody))
 		}
 	}
-	if plan.addSchedules(fileOwner, stored, schedules); f.Mail == nil {
-		plan.addSchedules(mailOwner, stored, nil)
+	if plan.AddSchedules(fileOwner, stored, schedules); f.Mail == nil {
+		plan.AddSchedules(MailOwner, stored, nil)
 	}
 	return plan, nil
 }
 
-func (p *Plan) addQueue(ctx context.Context, name string, edits settings.Edits) error {
+// Client is the one that the plan reads and writes through.
+func (p *Plan) Client() *mq.Client { return p.client }
+
+// AddCancel plans to cancel a message, if it is still there.
+func (p *Plan) AddCancel(ref mq.Ref) { p.cancels = append(p.cancels, ref) }
+
+// AddQueue plans to edit a queue's settings, and to create it if need be.
+func (p *Plan) AddQueue(ctx context.Context, name string, edits settings.Edits) error {
 	stats, known := p.planned[name] // It stays zero for a queue that is new.
 	if !known {
 		if list, err := mq.NewInspector(p.client).Stats(ctx, name); err == nil {

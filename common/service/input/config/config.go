@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -34,11 +35,24 @@ type File struct {
 	Queues       map[string]settings.Edits `yaml:"queues"`
 	Schedules    map[string]Schedule       `yaml:"schedules"`
 	Handlers     map[string]Handler        `yaml:"handlers"`
-	Mail         *Mail                     `yaml:"mail"`
+	Mail         *Section                  `yaml:"mail"`
 
 	name  string
 	lines map[string]int   // by the dotted path of a key
 	unset map[string]error // likewise, for values that need a variable which is not set
+}
+
+// A Section is a part of the file that is left for the binaries that use it to decode, so that the
+// others need not link its code.
+type Section struct {
+	file *File
+	path string
+	node *yaml.Node
+}
+
+// Decode fills in the struct that target points to, as strictly as [Load] reads the rest.
+func (s *Section) Decode(target any) error {
+	return s.file.decode(s.node, s.path, reflect.ValueOf(target).Elem())
 }
 
 // Schedule is a schedule, whose name is its key in the file.
@@ -98,18 +112,15 @@ func Load(name string) (*File, error) {
 	if err := file.decode(root, "", reflect.ValueOf(file).Elem()); err != nil {
 		return nil, err
 	}
-	anchor(file.Dir(), &file.RedisCA, &file.RedisCert, &file.RedisKey)
-	if file.Mail != nil {
-		file.Mail.complete(file.Dir())
-	}
+	file.ResolvePaths(&file.RedisCA, &file.RedisCert, &file.RedisKey)
 	return file, nil
 }
 
-// anchor makes relative paths start from a folder.
-func anchor(dir string, paths ...*string) {
+// ResolvePaths makes relative paths start from the file's folder.
+func (f *File) ResolvePaths(paths ...*string) {
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {
-			*path = filepath.Join(dir, *path)
+			*path = filepath.Join(f.Dir(), *path)
 		}
 	}
 }
@@ -144,6 +155,9 @@ func (f *File) Name() string { return f.name }
 // Dir is the folder that the file's relative paths and commands start from.
 func (f *File) Dir() string { return filepath.Dir(f.name) }
 
+// Has reports whether the file has the key with a dotted path.
+func (f *File) Has(path string) bool { return f.lines[path] != 0 }
+
 // Require fails if a value under one of the dotted paths needs a variable that is not set. Each
 // binary asks only for what it uses, so that it need not be given the others' secrets.
 func (f *File) Require(paths ...string) error {
@@ -164,9 +178,19 @@ func (f *File) At(path string, err error) error {
 }
 
 func (f *File) atLine(line int, path string, err error) error {
-	return located{fmt.Errorf("%s:%d: %s: %w", f.name, line, cmp.Or(path, "the top level"), err)}
+	return Invalid(fmt.Errorf("%s:%d: %s: %w", f.name, line, cmp.Or(path, "the top level"), err))
 }
 
-type located struct{ error }
+// OnLineOf is [File.At] for an error that names its key itself. For a key that is missing, it gives
+// the line of its section.
+func (f *File) OnLineOf(path string, err error) error {
+	section, _, _ := strings.Cut(path, ".")
+	return Invalid(fmt.Errorf("%s:%d: %w", f.name, cmp.Or(f.lines[path], f.lines[section]), err))
+}
 
-func (l located) Unwrap() []error { return []error{l.error, mq.ErrInvalid} }
+// Invalid makes an error [mq.ErrInvalid], and leaves its words as they are.
+func Invalid(err error) error { return invalid{err} }
+
+type invalid struct{ error }
+
+func (i invalid) Unwrap() []error { return []error{i.error, mq.ErrInvalid} }

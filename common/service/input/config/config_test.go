@@ -125,7 +125,6 @@ var mistakes = map[string]string{
 	"schedules: {s: {body: {a: 1}}}":      "quote one that starts with {",
 	"schedules: {s: {every: 1s}}":         "queue name is empty",
 	"schedules: &a {s: {<<: *a}}":         ":1: schedules.s.<<: it refers to no anchor",
-	"mail: {source: {timeout: -1s}}":      "cannot be negative",
 	"queues: &a {<<: *a}":                 "refers to no anchor",
 	"queues:\n  q: {<<: [{}, x]}":         ":2: queues.q: what it merges must be keys and values",
 	"handlers:\n  h: &h\n    exec: x\nqueues:\n  q: {<<: [*h]}": ":3: queues.q.exec: there is no such key",

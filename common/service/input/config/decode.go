@@ -91,6 +91,9 @@ func (f *File) texts(node *yaml.Node, path string) (texts []string, known bool, 
 // decode fills in a value by its type, in the words and units that flags take.
 func (f *File) decode(node *yaml.Node, path string, target reflect.Value) (err error) {
 	switch value := target.Addr().Interface().(type) {
+	case *Section:
+		*value = Section{file: f, path: path, node: node}
+		return nil
 	case *settings.Edits:
 		return f.decodeQueue(node, path, value)
 	case *[]string:

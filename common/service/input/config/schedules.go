@@ -27,8 +27,8 @@ func AllSchedules(ctx context.Context, client *mq.Client, queue string) ([]mq.Sc
 	}
 }
 
-// addSchedules plans for an owner's schedules, among those stored, to be exactly those that are wanted.
-func (p *Plan) addSchedules(owner string, stored []mq.ScheduleInfo, wanted []mq.Schedule) {
+// AddSchedules plans for an owner's schedules, among those stored, to be exactly those that are wanted.
+func (p *Plan) AddSchedules(owner string, stored []mq.ScheduleInfo, wanted []mq.Schedule) {
 	type place struct{ queue, name string }
 	missing := map[place]*mq.Schedule{}
 	for i := range wanted {

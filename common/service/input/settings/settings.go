@@ -3,7 +3,6 @@
 package settings
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/service/cli/render"
 	"github.com/duestream/duestream/common/service/input/units"
 )
 
@@ -38,8 +36,7 @@ type Setting struct {
 	List  bool
 	Parse func(values []string) (Edit, error)
 	Show  func(mq.QueueConfig) string
-
-	json func(mq.QueueConfig) ([]byte, error)
+	JSON  func(mq.QueueConfig) ([]byte, error)
 }
 
 // Flag is its name as a flag.
@@ -55,7 +52,7 @@ func single[T any](key, usage string, parse func(string) (T, error), format func
 			return func(c *config) { *field(c) = value }, err
 		},
 		Show: func(c config) string { return format(*field(&c)) },
-		json: func(c config) ([]byte, error) {
+		JSON: func(c config) ([]byte, error) {
 			switch value := any(*field(&c)).(type) {
 			case int, bool:
 				return json.Marshal(value)
@@ -96,7 +93,7 @@ var All = []Setting{
 		Key: "bind", List: true,
 		Parse: func(values []string) (Edit, error) { return func(c *config) { c.Bindings = slices.Clone(values) }, nil },
 		Show:  func(c config) string { return strings.Join(c.Bindings, " ") },
-		json:  func(c config) ([]byte, error) { return json.Marshal(append([]string{}, c.Bindings...)) },
+		JSON:  func(c config) ([]byte, error) { return json.Marshal(append([]string{}, c.Bindings...)) },
 	},
 }
 
@@ -128,35 +125,4 @@ func formatRate(rate mq.Rate) string {
 		period = unit
 	}
 	return strconv.Itoa(rate.Count) + "/" + period
-}
-
-// View shows a queue's settings, after its name unless that is empty.
-type View struct {
-	Queue  string
-	Config mq.QueueConfig
-}
-
-// MarshalJSON keeps the order of the table.
-func (v View) MarshalJSON() ([]byte, error) {
-	var fields [][]byte
-	if v.Queue != "" {
-		fields = append(fields, []byte(`"queue":"`+v.Queue+`"`)) // A name has nothing to escape.
-	}
-	for _, setting := range All {
-		value, err := setting.json(v.Config)
-		if err != nil {
-			return nil, err
-		}
-		fields = append(fields, append([]byte(`"`+setting.Key+`":`), value...))
-	}
-	return slices.Concat([]byte("{"), bytes.Join(fields, []byte(",")), []byte("}")), nil
-}
-
-// Text names the settings as their flags do.
-func (v View) Text() string {
-	fields := []string{"queue", v.Queue}
-	for _, setting := range All {
-		fields = append(fields, setting.Flag(), setting.Show(v.Config))
-	}
-	return render.Fields(fields...)
 }
