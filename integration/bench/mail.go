@@ -2,25 +2,20 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"math"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
-	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/duestream/duestream/common/mq"
-	"github.com/duestream/duestream/common/process/child"
+	"github.com/duestream/duestream/integration/bench/measure"
 	"github.com/duestream/duestream/integration/harness/mailtest"
 )
 
@@ -32,35 +27,94 @@ const (
 	loopSample = 200
 )
 
-// mail runs the built binaries on the mail section of a config file, once at each size.
+// A mailBench runs one build's programs on the mail section of a config file.
+type mailBench struct {
+	folder, programs string
+	rdb              *redis.Client
+}
+
+// mailFigures are in seconds, but for the connections.
+type mailFigures struct {
+	p99, loopP99, firstTenth, lastTenth    float64
+	fewConnections, connections, poolsHold float64
+}
+
+// mail measures each version of duestream once.
 func (b *bench) mail(ctx context.Context, out io.Writer) error {
-	ctx, cancel := context.WithTimeout(ctx, scenarioTimeout)
-	defer cancel()
-	log.Print("mail")
-	pass, err := b.timeLoop(ctx)
-	if err != nil {
-		return err
+	users := b.scale.Of(mailUsers)
+	t, targets := &table{header: []string{fmt.Sprintf("Mail reminders, %d mailboxes", users)}}, newTargets()
+	var measured []mailFigures
+	for _, c := range b.columns {
+		if c.system != measure.Duestream {
+			continue
+		}
+		log.Print("mail: ", c.name)
+		f, err := b.measureMail(ctx, c, users)
+		if err != nil {
+			return fmt.Errorf("mail: %s: %w", c.name, err)
+		}
+		t.header, measured = append(t.header, c.name), append(measured, f)
+		if c.isCurrent() {
+			apart := 100 * math.Abs(f.firstTenth-f.lastTenth) / min(f.firstTenth, f.lastTenth)
+			targets.judge("p99 from arrival to reminder", seconds, target{itself, 1.2 * mailEvery.Seconds()}, f.p99)
+			targets.judge("mean waits of the first and last tenth, apart", percent, target{itself, 10}, apart)
+			targets.judge("most Redis connections, against the pools of 4 processes", number, target{itself, f.poolsHold}, f.connections)
+		}
 	}
-	small, err := b.timeReminders(ctx, mailUsers/10)
-	if err != nil {
-		return err
-	}
-	full, err := b.timeReminders(ctx, mailUsers)
-	if err != nil {
-		return err
+	if len(measured) == 0 {
+		return nil
 	}
 
-	first, last := mean(full.waits[:mailUsers/10]), mean(full.waits[mailUsers-mailUsers/10:])
-	apart := math.Abs(first-last) / min(first, last)
-	p99, bound := slices.Sorted(slices.Values(full.waits))[mailUsers*99/100], 1.2*mailEvery.Seconds()
-	// A client opens connections as its calls overlap, up to the size of its pool.
-	pools := 4 * (b.rdb.Options().PoolSize + 1)
-	fmt.Fprintf(out, "\n| Mail reminders, %d mailboxes | duestream | A loop, from a sample | Target | |\n| --- | --- | --- | --- | --- |\n", mailUsers)
-	fmt.Fprintf(out, "| p99 from arrival to reminder | %.1f s | %.0f s | ≤ %.0f s | %s |\n", p99, 0.99*pass.Seconds(), bound, verdict[p99 <= bound])
-	fmt.Fprintf(out, "| mean wait, first and last tenth of the roster | %.2f s, %.2f s | | within 10%% | %s |\n", first, last, verdict[apart <= 0.1])
-	fmt.Fprintf(out, "| most Redis connections, at %d and %d users | %d, %d | | ≤ %d, the pools of 4 processes | %s |\n",
-		mailUsers/10, mailUsers, small.connections, full.connections, pools, verdict[full.connections <= pools])
+	t.header = append(t.header, "To "+b.against)
+	add := func(work string, u unit, figure func(mailFigures) float64) {
+		cells, ratio := []string{work}, math.NaN()
+		for _, f := range measured {
+			cells = append(cells, u.show(figure(f)))
+		}
+		if len(measured) == 2 {
+			ratio = divide(figure(measured[0]), figure(measured[1]))
+		}
+		t.add(append(cells, times.show(ratio))...)
+	}
+	add("p99 from arrival to reminder", seconds, func(f mailFigures) float64 { return f.p99 })
+	add("p99 of a loop, from a sample", seconds, func(f mailFigures) float64 { return f.loopP99 })
+	add("mean wait, first tenth of the roster", seconds, func(f mailFigures) float64 { return f.firstTenth })
+	add("mean wait, last tenth of the roster", seconds, func(f mailFigures) float64 { return f.lastTenth })
+	add("most Redis connections", number, func(f mailFigures) float64 { return f.connections })
+	add("most Redis connections, with a tenth of the users", number, func(f mailFigures) float64 { return f.fewConnections })
+	t.print(out)
+	targets.print(out)
 	return nil
+}
+
+func (b *bench) measureMail(ctx context.Context, c *column, users int) (mailFigures, error) {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
+	rdb, stop, err := startRedis(ctx)
+	if err != nil {
+		return mailFigures{}, err
+	}
+	defer stop()
+	m := &mailBench{folder: b.folder, programs: c.build.programs, rdb: rdb}
+	check, err := m.timeLoop(ctx)
+	if err != nil {
+		return mailFigures{}, err
+	}
+	small, err := m.timeReminders(ctx, users/10)
+	if err != nil {
+		return mailFigures{}, err
+	}
+	full, err := m.timeReminders(ctx, users)
+	if err != nil {
+		return mailFigures{}, err
+	}
+	return mailFigures{
+		p99: slices.Sorted(slices.Values(full.waits))[users*99/100], loopP99: 0.99 * check.Seconds() * float64(users),
+		firstTenth: mean(full.waits[:users/10]), lastTenth: mean(full.waits[users-users/10:]),
+		fewConnections: float64(small.connections), connections: float64(full.connections),
+		// A client opens connections as its calls overlap, up to the size of its pool.
+		poolsHold: float64(4 * (rdb.Options().PoolSize + 1)),
+	}, nil
 }
 
 func mean(values []float64) (mean float64) {
@@ -70,62 +124,6 @@ func mean(values []float64) (mean float64) {
 	return mean
 }
 
-// A postOffice is a mail server, a webhook, and the pipeline between them.
-type postOffice struct {
-	graph mailtest.Graph
-	stops []func()
-
-	mu       sync.Mutex
-	reminded map[string][]time.Time // by user
-}
-
-func (p *postOffice) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
-	var notice struct{ User string }
-	_ = json.NewDecoder(r.Body).Decode(&notice) // One that is unreadable leaves its user waiting.
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.reminded[notice.User] = append(p.reminded[notice.User], time.Now())
-}
-
-func (p *postOffice) close() {
-	for _, stop := range slices.Backward(p.stops) {
-		stop()
-	}
-}
-
-func userName(i int) string { return fmt.Sprintf("user%05d", i) }
-
-func (b *bench) openPostOffice(ctx context.Context, users, replicas int, settings string) (*postOffice, error) {
-	p := &postOffice{reminded: map[string][]time.Time{}}
-	roster := []byte("user\n")
-	for i := range users {
-		p.graph.Add(userName(i))
-		roster = fmt.Appendln(roster, userName(i))
-	}
-	p.graph.SetLatency(mailLatency)
-	server, hook := httptest.NewServer(&p.graph), httptest.NewServer(p)
-	p.stops = append(p.stops, server.Close, hook.Close)
-
-	file := filepath.Join(b.folder, "mail.yml")
-	text := fmt.Sprintf(`mail: {roster: users.csv, %s, notify: {webhook: {url: %q}},
-  source: {protocol: graph, address: %q, oauth: {token_url: %q, client_id: %q, client_secret: %q}}}`,
-		settings, hook.URL, server.URL+"/v1.0", server.URL+mailtest.TokenPath, mailtest.ClientID, mailtest.ClientSecret)
-	err := errors.Join(b.rdb.FlushAll(ctx).Err(),
-		os.WriteFile(file, []byte(text), 0o600), os.WriteFile(filepath.Join(b.folder, "users.csv"), roster, 0o600))
-	commands := append([]string{"producer serve --listen 127.0.0.1:0", "reaper run"}, slices.Repeat([]string{"consumer run"}, replicas)...)
-	for _, command := range commands {
-		if err != nil {
-			break
-		}
-		words := append(strings.Fields(command), "--config", file)
-		var process *child.Process
-		if process, err = child.Start(b.command(ctx, words[0], words[1:]...)); err == nil {
-			p.stops = append(p.stops, func() { _ = process.Kill() })
-		}
-	}
-	return p, err
-}
-
 func until(ctx context.Context, condition func() bool) error {
 	for !condition() && ctx.Err() == nil {
 		time.Sleep(50 * time.Millisecond)
@@ -133,8 +131,8 @@ func until(ctx context.Context, condition func() bool) error {
 	return ctx.Err()
 }
 
-// timeLoop has one handler check mailboxes back to back, and scales that up to one pass of them all.
-func (b *bench) timeLoop(ctx context.Context) (time.Duration, error) {
+// timeLoop has one handler check mailboxes back to back, and returns how long a check takes.
+func (b *mailBench) timeLoop(ctx context.Context) (time.Duration, error) {
 	p, err := b.openPostOffice(ctx, loopSample, 1, "every: 10ms, concurrency: 1")
 	defer p.close()
 	if err != nil {
@@ -145,7 +143,7 @@ func (b *bench) timeLoop(ctx context.Context) (time.Duration, error) {
 	}
 	start, before := time.Now(), p.graph.Requests()
 	err = until(ctx, func() bool { return p.graph.Requests() >= before+loopSample })
-	return time.Since(start) * mailUsers / time.Duration(max(p.graph.Requests()-before, 1)), err
+	return time.Since(start) / time.Duration(max(p.graph.Requests()-before, 1)), err
 }
 
 type mailRun struct {
@@ -154,7 +152,7 @@ type mailRun struct {
 }
 
 // timeReminders gives each user one mail, at a random moment of two intervals.
-func (b *bench) timeReminders(ctx context.Context, users int) (run mailRun, err error) {
+func (b *mailBench) timeReminders(ctx context.Context, users int) (run mailRun, err error) {
 	p, err := b.openPostOffice(ctx, users, 2, "every: "+mailEvery.String())
 	defer p.close()
 	if err != nil {
@@ -179,7 +177,8 @@ func (b *bench) timeReminders(ctx context.Context, users int) (run mailRun, err 
 	for n, i := range rand.Perm(users) {
 		time.Sleep(time.Until(start.Add(2 * mailEvery * time.Duration(n) / time.Duration(users))))
 		arrivals[i] = time.Now()
-		if p.graph.Deliver(userName(i), mailtest.Message{Subject: "hello"}); n%100 == 0 {
+		p.graph.Deliver(userName(i), mailtest.Message{Subject: "hello"})
+		if n%100 == 0 {
 			countConnections()
 		}
 	}

@@ -1,163 +1,141 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"io"
-	"runtime"
+	"math"
 	"slices"
-	"strings"
+
+	"github.com/duestream/duestream/integration/bench/measure"
 )
 
-// A row is one line of the report.
-type row struct {
-	work   string
-	format func(float64) string
-	// At most one target is set: a ratio to the better peer, or a bound on the figure itself.
-	atLeastTimes, atMostTimes float64
-	atMost                    *float64
-	// against is a row of our own to take the ratio to, in place of the peers.
-	against *row
-	// ofRaw is a row of which to show our share of raw streams, in place of a measurement of its own.
-	ofRaw *row
+// report prints the figures, and then the targets in a table apart, so that the figures can be published as they are.
+func (b *bench) report(out io.Writer, machine string) {
+	targets := newTargets()
+	b.mainTable(targets).print(out)
+	b.growthTable(targets).print(out)
+	if len(b.results) > 0 {
+		fmt.Fprintf(out, "\nMedians of %d rounds (%d for growth), or the worst where the target bounds the figure itself; %d messages; scale %g; %s.\n",
+			b.rounds, b.growthRounds, b.count, b.scale, machine)
+	}
+	if len(b.profiles) > 0 {
+		fmt.Fprintln(out, "Only duestream was profiled, which slows it a little.")
+	}
+	for _, note := range b.notes {
+		fmt.Fprintln(out, note)
+	}
+	targets.print(out)
 }
 
-func rate(perSecond float64) string { return fmt.Sprintf("%.1fk/s", perSecond/1000) }
+func (u unit) show(value float64) string {
+	if math.IsNaN(value) {
+		return ""
+	}
+	return fmt.Sprintf(u.format, value/u.divisor)
+}
 
-func unit(format string) func(float64) string {
-	return func(value float64) string { return fmt.Sprintf(format, value) }
+// value is what a column shows in a row.
+func (b *bench) value(r row, c *column, grown bool) float64 {
+	if c == nil || r.oursOnly && c.system != measure.Duestream {
+		return math.NaN()
+	}
+	value := b.results.summary(series{source{r.scenario, r.figure}, c, grown}, r.takesWorst())
+	if r.over == (source{}) {
+		return value
+	}
+	if r.overRaw {
+		c = b.column((*column).isRaw)
+	}
+	return divide(value, b.results.summary(series{r.over, c, grown}, false))
+}
+
+func (b *bench) bestPeer(r row) float64 {
+	var values []float64
+	for _, c := range b.columns {
+		if value := b.value(r, c, false); c.isPeer() && !math.IsNaN(value) {
+			values = append(values, value)
+		}
+	}
+	switch {
+	case len(values) == 0:
+		return math.NaN()
+	case r.unit.higherIsBetter:
+		return slices.Max(values)
+	default:
+		return slices.Min(values)
+	}
+}
+
+func (b *bench) mainTable(targets *targets) *table {
+	t := &table{header: []string{"Work"}}
+	for _, c := range b.columns {
+		t.header = append(t.header, c.name)
+	}
+	t.header = append(t.header, "To "+b.against, "To the best peer")
+	for _, r := range rows {
+		var cells []string
+		for _, c := range b.columns {
+			cells = append(cells, r.unit.show(b.value(r, c, false)))
+		}
+		if slices.Max(append(cells, "")) == "" {
+			continue
+		}
+		ours := b.value(r, b.column((*column).isCurrent), false)
+		figures := map[basis]float64{
+			itself:    ours,
+			toEarlier: divide(ours, b.value(r, b.column((*column).isEarlier), false)),
+			toPeer:    divide(ours, b.bestPeer(r)),
+		}
+		t.add(slices.Concat([]string{r.work}, cells, []string{times.show(figures[toEarlier]), times.show(figures[toPeer])})...)
+		targets.judge(r.work, r.unit, r.target, figures[r.target.of])
+	}
+	return t
+}
+
+func (b *bench) growthTable(targets *targets) *table {
+	old := b.against
+	t := &table{header: []string{
+		"Growth", "Usual", "Grown", "Ratio", old + " usual", old + " grown", old + " ratio", "Usual to " + old, "Grown to " + old,
+	}}
+	current, earlier := b.column((*column).isCurrent), b.column((*column).isEarlier)
+	for _, r := range growthRows {
+		usual, grown := b.value(r.row, current, false), b.value(r.row, current, true)
+		oldUsual, oldGrown := b.value(r.row, earlier, false), b.value(r.row, earlier, true)
+		if math.IsNaN(usual) && math.IsNaN(oldUsual) {
+			continue
+		}
+		figures := map[basis]float64{itself: grown, toUsual: divide(grown, usual), toEarlier: divide(grown, oldGrown)}
+		t.add(r.label(b.scale),
+			r.unit.show(usual), r.unit.show(grown), times.show(figures[toUsual]),
+			r.unit.show(oldUsual), r.unit.show(oldGrown), times.show(divide(oldGrown, oldUsual)),
+			times.show(divide(usual, oldUsual)), times.show(figures[toEarlier]))
+		targets.judge(r.label(b.scale), r.unit, r.target, figures[r.target.of])
+	}
+	return t
+}
+
+// targets is the table of the rows that have one.
+type targets struct{ table }
+
+func newTargets() *targets {
+	return &targets{table{header: []string{"Work", "Figure", "Target", ""}}}
 }
 
 var (
-	drain100     = &row{work: "drain, 100 handlers", format: rate, atLeastTimes: 8}
-	drain10      = &row{work: "drain, 10 handlers", format: rate, atLeastTimes: 3}
-	sendOne      = &row{work: "send, 1 caller", format: rate, atLeastTimes: 0.8}
-	sendMany     = &row{work: "send, 64 callers", format: rate, atLeastTimes: 3}
-	sendBatches  = &row{work: "send in batches", format: rate, atLeastTimes: 7}
-	backlogRate  = &row{work: "a backlog all due at once", format: rate, atLeastTimes: 6}
-	latenessP99  = &row{work: "p99 lateness, 1,000 timers/s", format: unit("%.1f ms"), atMostTimes: 0.05}
-	earlyTimers  = &row{work: "early timers of 10,000, worst round", format: unit("%.0f"), atMost: new(0.0)}
-	readyBytes   = &row{work: "Redis bytes per ready message", format: unit("%.0f"), atMostTimes: 0.25}
-	delayedBytes = &row{work: "Redis bytes per delayed message", format: unit("%.0f"), atMostTimes: 0.6}
-	recovery     = &row{work: "SIGKILL to rerun", format: unit("%.1f s"), atMost: new(12.0)}
-
-	drainOfRaw   = &row{work: "drain, 100 handlers, to raw streams", ofRaw: drain100, atLeastTimes: 0.75}
-	batchesOfRaw = &row{work: "send in batches, to raw streams", ofRaw: sendBatches, atLeastTimes: 0.8}
-
-	sendAndCancel = &row{work: "keyed send and cancel, 64 callers", format: rate}
-	httpSingles   = &row{work: "HTTP intake, 64 connections", format: rate}
-	httpBatches   = &row{work: "HTTP intake, in batches", format: rate}
-	importRate    = &row{work: "import of a million rows, to send in batches", format: rate, against: sendBatches, atLeastTimes: 0.5}
-	importMemory  = &row{work: "import's peak memory", format: unit("%.0f MB"), atMost: new(100.0)}
-
-	sendUnobserved  = &row{work: "telemetry off: send, 64 callers", format: rate}
-	sendMetered     = &row{work: "metrics on: send, to off", format: rate, against: sendUnobserved}
-	sendTraced      = &row{work: "metrics and every span: send, to off", format: rate, against: sendUnobserved}
-	drainUnobserved = &row{work: "telemetry off: drain, 100 handlers", format: rate}
-	drainMetered    = &row{work: "metrics on: drain, to off", format: rate, against: drainUnobserved}
-	drainTraced     = &row{work: "metrics and every span: drain, to off", format: rate, against: drainUnobserved}
-
-	rows = []*row{
-		drain100, drain10, sendOne, sendMany, sendBatches, backlogRate, latenessP99, earlyTimers, readyBytes, delayedBytes, recovery,
-		drainOfRaw, batchesOfRaw, sendAndCancel, httpSingles, httpBatches, importRate, importMemory,
-		sendUnobserved, sendMetered, sendTraced, drainUnobserved, drainMetered, drainTraced,
-	}
+	verdicts   = map[bool]string{true: "met", false: "MISSED"}
+	basisNames = map[basis]string{toPeer: " the best peer", toEarlier: " the earlier commit", toUsual: " the usual"}
 )
 
-// results are the values of each row, by system.
-type results map[*row]map[string][]float64
-
-func (r results) add(row *row, system string, value float64) {
-	if r[row] == nil {
-		r[row] = map[string][]float64{}
+func (t *targets) judge(work string, u unit, want target, figure float64) {
+	if want == (target{}) || math.IsNaN(figure) {
+		return
 	}
-	r[row][system] = append(r[row][system], value)
-}
-
-// figure is the median or, where the target is a bound, the worst.
-func (r results) figure(row *row, system string) (float64, bool) {
-	switch values := r[row][system]; {
-	case len(values) == 0:
-		return 0, false
-	case row.atMost != nil:
-		return slices.Max(values), true
-	default:
-		return median(values), true
+	sign, met := "≤ ", figure <= want.bound
+	if u.higherIsBetter {
+		sign, met = "≥ ", figure >= want.bound
 	}
-}
-
-func median(values []float64) float64 {
-	sorted, n := slices.Sorted(slices.Values(values)), len(values)
-	return (sorted[(n-1)/2] + sorted[n/2]) / 2
-}
-
-var verdict = map[bool]string{true: "met", false: "MISSED"}
-
-// judge returns duestream's ratio to the better peer, the target, and whether that is met.
-func (r results) judge(row *row) []string {
-	ours, measured := r.figure(cmp.Or(row.ofRaw, row), duestream{}.name())
-	var peers []float64
-	for _, peer := range []system{asynqSystem{}, bullmq{}} {
-		if value, ok := r.figure(row, peer.name()); ok {
-			peers = append(peers, value)
-		}
+	if want.of != itself {
+		u = times
 	}
-	if value, ok := r.figure(row.against, duestream{}.name()); ok {
-		peers = []float64{value}
-	}
-	if value, ok := r.figure(row.ofRaw, raw{}.name()); ok {
-		peers = []float64{value}
-	}
-	switch {
-	case measured && row.atMost != nil:
-		return []string{"", "≤ " + row.format(*row.atMost), verdict[ours <= *row.atMost]}
-	case !measured || len(peers) == 0:
-		return []string{"", "", ""}
-	case row.atLeastTimes == 0 && row.atMostTimes == 0:
-		return []string{fmt.Sprintf("%.3gx", ours/slices.Max(peers)), "", ""}
-	case row.atLeastTimes > 0:
-		ratio := ours / slices.Max(peers)
-		return []string{fmt.Sprintf("%.3gx", ratio), fmt.Sprintf("≥ %gx", row.atLeastTimes), verdict[ratio >= row.atLeastTimes]}
-	default:
-		ratio := ours / slices.Min(peers)
-		return []string{fmt.Sprintf("%.2gx", ratio), fmt.Sprintf("≤ %gx", row.atMostTimes), verdict[ratio <= row.atMostTimes]}
-	}
-}
-
-func printRow(out io.Writer, cells ...string) {
-	fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
-}
-
-// report prints a Markdown table.
-func (b *bench) report(ctx context.Context, out io.Writer, absent []string) {
-	header := []string{"Work"}
-	for _, system := range b.systems {
-		header = append(header, system.name())
-	}
-	header = append(header, "To the better peer", "Target", "")
-	printRow(out, header...)
-	printRow(out, slices.Repeat([]string{"---"}, len(header))...)
-	for _, row := range rows {
-		if b.results[cmp.Or(row.ofRaw, row)] == nil {
-			continue
-		}
-		cells := []string{row.work}
-		for _, system := range b.systems {
-			cell := ""
-			if value, ok := b.results.figure(row, system.name()); ok {
-				cell = row.format(value)
-			}
-			cells = append(cells, cell)
-		}
-		printRow(out, append(cells, b.results.judge(row)...)...)
-	}
-	fmt.Fprintf(out, "\nMedians of %d rounds of %d messages; %s.\n", *rounds, *count, b.machine(ctx))
-	for _, line := range absent {
-		fmt.Fprintln(out, line)
-	}
-}
-
-func (b *bench) machine(ctx context.Context) string {
-	return fmt.Sprintf("Redis %s, %s, %d cores", b.rdb.InfoMap(ctx, "server").Item("Server", "redis_version"), runtime.Version(), runtime.NumCPU())
+	t.add(work, u.show(figure), sign+u.show(want.bound)+basisNames[want.of], verdicts[met])
 }

@@ -1,10 +1,11 @@
-// BullMQ's side of the benchmark. bullmq.go passes a request as JSON and reads the lines printed.
+// BullMQ's side of the benchmark. measure/bullmq.go passes a request as JSON and reads the lines printed.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 
 const request = JSON.parse(process.argv[2]);
 const [host, port] = request.addr.split(':');
 const connection = { host, port: Number(port) };
+const retryDelay = 1;
 const micros = () => Math.round((performance.timeOrigin + performance.now()) * 1000);
 
 async function send(load) {
@@ -13,7 +14,9 @@ async function send(load) {
   const due = (i) => load.firstDue + i * load.step;
   const job = (i) => {
     const opts = { removeOnComplete: true };
-    if (load.cancel) opts.jobId = `order-${i}`;
+    if (load.keyed) opts.jobId = `order-${String(i).padStart(7, '0')}`;
+    if (load.delay) opts.delay = load.delay;
+    if (load.retried) Object.assign(opts, { attempts: 2, backoff: { type: 'fixed', delay: retryDelay } });
     if (load.firstDue) {
       opts.timestamp = Date.now();
       opts.delay = Math.max(due(i) - opts.timestamp, 0);
@@ -26,7 +29,7 @@ async function send(load) {
     while (next < load.count) {
       const from = next;
       next += load.batch;
-      const early = load.lead ? due(from) - load.lead - Date.now() : 0;
+      const early = load.firstSend ? load.firstSend + from * load.step - Date.now() : 0;
       if (early > 0) await sleep(early);
       const jobs = Array.from({ length: Math.min(load.batch, load.count - from) }, (_, i) => job(from + i));
       await (load.batch === 1 ? queue.add(jobs[0].name, jobs[0].data, jobs[0].opts) : queue.addBulk(jobs));
@@ -35,13 +38,14 @@ async function send(load) {
   };
   const start = micros();
   await Promise.all(Array.from({ length: load.callers }, caller));
-  const result = { micros: micros() - start };
+  const result = { span: { start, end: micros() } };
   await queue.close();
   return result;
 }
 
-async function consume({ handlers, count }) {
+async function consume({ handlers, count, failOnce }) {
   const calls = [];
+  const failed = new Set();
   let finish;
   const finished = new Promise((resolve) => (finish = resolve));
   const handle = async (job) => {
@@ -49,7 +53,13 @@ async function consume({ handlers, count }) {
       console.log('running');
       await new Promise(() => {}); // This is the victim of the crash scenario.
     }
-    if (calls.push({ message: parseInt(job.data, 10), at: micros() }) === count) finish();
+    const message = parseInt(job.data, 10);
+    calls.push({ message, at: micros() });
+    if (calls.length === (failOnce ? 2 * count : count)) finish();
+    if (failOnce && !failed.has(message)) {
+      failed.add(message);
+      throw new Error('the first attempt fails');
+    }
   };
   const worker = new Worker('bench', handle, { connection, concurrency: handlers });
   await worker.waitUntilReady();
@@ -59,4 +69,17 @@ async function consume({ handlers, count }) {
   return { calls };
 }
 
-console.log(JSON.stringify(await (request.send ? send(request.send) : consume(request))));
+async function census() {
+  const queue = new Queue('bench', { connection });
+  const { delayed, ...others } = await queue.getJobCounts();
+  await queue.close();
+  return { census: { scheduled: delayed, others: Object.values(others).reduce((sum, n) => sum + n) } };
+}
+
+function answer() {
+  if (request.send) return send(request.send);
+  if (request.consume) return consume(request.consume);
+  return census();
+}
+
+console.log(JSON.stringify(await answer()));

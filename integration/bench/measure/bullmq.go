@@ -1,16 +1,11 @@
-package main
+package measure
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"time"
-
-	"github.com/duestream/duestream/common/process/child"
 )
 
 // bullmq runs bullmq/bullmq.mjs, which does its own timing so that Node's start is left out.
@@ -18,9 +13,8 @@ type bullmq struct{ addr string }
 
 const bullmqDir = "bullmq"
 
-func (bullmq) name() string { return "BullMQ" }
-
-func (bullmq) install(ctx context.Context) error {
+// InstallBullMQ fetches BullMQ with npm.
+func InstallBullMQ(ctx context.Context) error {
 	npm := exec.CommandContext(ctx, "npm", "install", "--no-package-lock", "--no-audit", "--no-fund")
 	npm.Dir = bullmqDir
 	if output, err := npm.CombinedOutput(); err != nil {
@@ -29,26 +23,32 @@ func (bullmq) install(ctx context.Context) error {
 	return nil
 }
 
+// A bullmqRequest with nothing to send or consume asks for a census.
 type bullmqRequest struct {
-	Addr     string `json:"addr"`
-	Send     *load  `json:"send,omitempty"`
-	Handlers int    `json:"handlers"`
-	Count    int    `json:"count"`
+	Addr    string `json:"addr"`
+	Send    *load  `json:"send,omitempty"`
+	Consume *work  `json:"consume,omitempty"`
 }
 
 type bullmqResult struct {
-	Micros int64  `json:"micros"`
+	Span   span   `json:"span"`
 	Calls  []call `json:"calls"`
+	Census census `json:"census"`
 }
 
-func (b bullmq) send(ctx context.Context, l load) (time.Duration, error) {
+func (b bullmq) send(ctx context.Context, l load) (span, error) {
 	result, err := runNode(ctx, bullmqRequest{Addr: b.addr, Send: &l}, func() {})
-	return time.Duration(result.Micros) * time.Microsecond, err
+	return result.Span, err
 }
 
-func (b bullmq) consume(ctx context.Context, handlers, count int, started func()) ([]call, error) {
-	result, err := runNode(ctx, bullmqRequest{Addr: b.addr, Handlers: handlers, Count: count}, started)
+func (b bullmq) consume(ctx context.Context, w work, started func()) ([]call, error) {
+	result, err := runNode(ctx, bullmqRequest{Addr: b.addr, Consume: &w}, started)
 	return result.Calls, err
+}
+
+func (b bullmq) census(ctx context.Context) (census, error) {
+	result, err := runNode(ctx, bullmqRequest{Addr: b.addr}, func() {})
+	return result.Census, err
 }
 
 // runNode reads the script's lines: "started", "running" in a victim, and last the result.
@@ -62,7 +62,7 @@ func runNode(ctx context.Context, request bullmqRequest, started func()) (bullmq
 	if err != nil {
 		return result, err
 	}
-	defer process.Kill()
+	defer process.kill()
 	for lines.Scan() {
 		switch lines.Text() {
 		case "started":
@@ -70,21 +70,9 @@ func runNode(ctx context.Context, request bullmqRequest, started func()) (bullmq
 		case "running":
 			fmt.Println("running")
 		default:
-			return result, json.Unmarshal(lines.Bytes(), &result)
+			err := json.Unmarshal(lines.Bytes(), &result)
+			return result, err
 		}
 	}
-	return result, fmt.Errorf("node gave no result: %w", process.Wait())
-}
-
-func startAndScan(cmd *exec.Cmd) (*bufio.Scanner, *child.Process, error) {
-	output, writer, err := os.Pipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer writer.Close()
-	cmd.Stdout, cmd.Stderr = writer, os.Stderr
-	process, err := child.Start(cmd)
-	lines := bufio.NewScanner(output)
-	lines.Buffer(nil, 1<<30)
-	return lines, process, err
+	return result, fmt.Errorf("node gave no result: %w", process.wait())
 }

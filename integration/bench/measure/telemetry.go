@@ -1,4 +1,4 @@
-package main
+package measure
 
 import (
 	"context"
@@ -32,22 +32,24 @@ func (t *trial) telemetry(ctx context.Context) error {
 	reader := sdkmetric.NewManualReader()
 	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
 	for _, variant := range []struct {
-		send, drain *row
+		send, drain Figure
 		config      mq.Config
 	}{
-		{sendUnobserved, drainUnobserved, mq.Config{}},
-		{sendMetered, drainMetered, mq.Config{MeterProvider: meters}},
-		{sendTraced, drainTraced, mq.Config{MeterProvider: meters, TracerProvider: tracers}},
+		// The first pass is overwritten, so that warming up does not count against telemetry being off.
+		{SendRate, DrainRate, mq.Config{}},
+		{SendRate, DrainRate, mq.Config{}},
+		{MeteredSendRate, MeteredDrainRate, mq.Config{MeterProvider: meters}},
+		{TracedSendRate, TracedDrainRate, mq.Config{MeterProvider: meters, TracerProvider: tracers}},
 	} {
 		if err := t.rdb.FlushAll(ctx).Err(); err != nil {
 			return err
 		}
 		runtime.GC()
-		observed := &trial{bench: t.bench, system: duestream{addr: t.rdb.Options().Addr, config: variant.config}}
-		if err := observed.send(ctx, variant.send, load{Count: *count, Callers: 64, Batch: 1}); err != nil {
+		t.system = duestream{addr: t.Addr, config: variant.config}
+		if err := t.sendTimed(ctx, variant.send, load{Count: t.Count, Callers: 64, Batch: 1}); err != nil {
 			return err
 		}
-		if err := observed.drainTimed(ctx, variant.drain, 100); err != nil {
+		if err := t.drainTimed(ctx, variant.drain, work{Count: t.Count, Handlers: 100}); err != nil {
 			return err
 		}
 	}
@@ -56,8 +58,8 @@ func (t *trial) telemetry(ctx context.Context) error {
 	if err := errors.Join(reader.Collect(ctx, &collected), meters.Shutdown(ctx), tracers.Shutdown(ctx)); err != nil {
 		return err
 	}
-	if spans.Load() < 2*int64(*count) || len(collected.ScopeMetrics) == 0 {
-		return fmt.Errorf("it was not all on: %d spans for %d messages, and metrics of %d scopes", spans.Load(), *count, len(collected.ScopeMetrics))
+	if spans.Load() < 2*int64(t.Count) || len(collected.ScopeMetrics) == 0 {
+		return fmt.Errorf("it was not all on: %d spans for %d messages, and metrics of %d scopes", spans.Load(), t.Count, len(collected.ScopeMetrics))
 	}
 	return nil
 }

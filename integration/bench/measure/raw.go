@@ -1,8 +1,7 @@
-package main
+package measure
 
 import (
 	"context"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -12,9 +11,7 @@ type raw struct{ addr string }
 
 const rawReadCount = 500
 
-func (raw) name() string { return "raw streams" }
-
-func (r raw) send(ctx context.Context, l load) (time.Duration, error) {
+func (r raw) send(ctx context.Context, l load) (span, error) {
 	rdb := redis.NewClient(&redis.Options{Addr: r.addr})
 	defer rdb.Close()
 	entry := func(i int) *redis.XAddArgs { return &redis.XAddArgs{Stream: queueName, Values: []any{"body", body(i)}} }
@@ -32,16 +29,16 @@ func (r raw) send(ctx context.Context, l load) (time.Duration, error) {
 }
 
 // consume has one loop, however many handlers are asked for.
-func (r raw) consume(ctx context.Context, _, count int, started func()) ([]call, error) {
+func (r raw) consume(ctx context.Context, w work, started func()) ([]call, error) {
 	rdb := redis.NewClient(&redis.Options{Addr: r.addr})
 	defer rdb.Close()
 	if err := rdb.XGroupCreate(ctx, queueName, queueName, "0").Err(); err != nil {
 		return nil, err
 	}
 	started()
-	recorder := newRecorder(count)
+	recorder := newRecorder(w)
 	read := &redis.XReadGroupArgs{Group: queueName, Consumer: queueName, Streams: []string{queueName, ">"}, Count: rawReadCount, Block: -1}
-	for handled := 0; handled < count; {
+	for handled := 0; handled < w.Count; {
 		streams, err := rdb.XReadGroup(ctx, read).Result()
 		if err != nil {
 			return nil, err
@@ -49,7 +46,7 @@ func (r raw) consume(ctx context.Context, _, count int, started func()) ([]call,
 		var ids []string
 		for _, entry := range streams[0].Messages {
 			text, _ := entry.Values["body"].(string)
-			recorder.handle([]byte(text))
+			_ = recorder.handle([]byte(text)) // No scenario has it fail here.
 			ids = append(ids, entry.ID)
 		}
 		pipeline := rdb.Pipeline()
@@ -60,5 +57,12 @@ func (r raw) consume(ctx context.Context, _, count int, started func()) ([]call,
 		}
 		handled += len(ids)
 	}
-	return recorder.wait(ctx)
+	return recorder.result()
+}
+
+func (r raw) census(ctx context.Context) (census, error) {
+	rdb := redis.NewClient(&redis.Options{Addr: r.addr})
+	defer rdb.Close()
+	entries, err := rdb.XLen(ctx, queueName).Result()
+	return census{Others: int(entries)}, err
 }

@@ -1,4 +1,4 @@
-package main
+package measure
 
 import (
 	"context"
@@ -35,8 +35,12 @@ func ownCPU() (time.Duration, error) {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), err
 }
 
-func (b *bench) redisCPU(ctx context.Context) (time.Duration, error) {
-	info := b.rdb.InfoMap(ctx, "cpu")
+func (t *trial) startRedisMeter(ctx context.Context) *cpuMeter {
+	return startCPUMeter(func() (time.Duration, error) { return t.redisCPU(ctx) })
+}
+
+func (t *trial) redisCPU(ctx context.Context) (time.Duration, error) {
+	info := t.rdb.InfoMap(ctx, "cpu")
 	if err := info.Err(); err != nil {
 		return 0, err
 	}
@@ -45,17 +49,39 @@ func (b *bench) redisCPU(ctx context.Context) (time.Duration, error) {
 	return user + system, errors.Join(userErr, systemErr)
 }
 
+// weigh records how much Redis grows for each message that fill sends.
+func (t *trial) weigh(ctx context.Context, fill func() error) error {
+	before, err := t.usedMemory(ctx)
+	if err != nil {
+		return err
+	}
+	if err := fill(); err != nil {
+		return err
+	}
+	after, err := t.usedMemory(ctx)
+	t.figures[Bytes] = (after - before) / float64(t.Count)
+	return err
+}
+
+func (t *trial) usedMemory(ctx context.Context) (float64, error) {
+	info := t.rdb.InfoMap(ctx, "memory")
+	if err := info.Err(); err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(info.Item("Memory", "used_memory"), 64)
+}
+
 // procFields are the words that follow a label in a file of /proc.
-func (p program) procFields(file, label string) ([]string, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.pid, file))
+func (p *program) procFields(file, label string) ([]string, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.cmd.Process.Pid, file))
 	_, rest, found := strings.Cut(string(text), label)
 	if err != nil || !found {
-		return nil, errors.Join(fmt.Errorf("process %d has ended", p.pid), err)
+		return nil, errors.Join(fmt.Errorf("process %d has ended", p.cmd.Process.Pid), err)
 	}
 	return strings.Fields(rest), nil
 }
 
-func (p program) cpu() (time.Duration, error) {
+func (p *program) cpu() (time.Duration, error) {
 	const tick = 10 * time.Millisecond
 	fields, err := p.procFields("stat", ") ")
 	if err != nil {
@@ -67,7 +93,7 @@ func (p program) cpu() (time.Duration, error) {
 }
 
 // peakMemory is the most bytes that it has had resident.
-func (p program) peakMemory() (float64, error) {
+func (p *program) peakMemory() (float64, error) {
 	fields, err := p.procFields("status", "VmHWM:")
 	if err != nil {
 		return 0, err
@@ -79,17 +105,17 @@ func (p program) peakMemory() (float64, error) {
 // slowLogFloor keeps the log from costing much itself.
 const slowLogFloor = time.Millisecond
 
-func (b *bench) resetSlowLog(ctx context.Context) error {
+func (t *trial) resetSlowLog(ctx context.Context) error {
 	return errors.Join(
-		b.rdb.ConfigSet(ctx, "slowlog-log-slower-than", strconv.FormatInt(slowLogFloor.Microseconds(), 10)).Err(),
-		b.rdb.ConfigSet(ctx, "slowlog-max-len", "1000000").Err(),
-		b.rdb.Do(ctx, "SLOWLOG", "RESET").Err(),
+		t.rdb.ConfigSet(ctx, "slowlog-log-slower-than", strconv.FormatInt(slowLogFloor.Microseconds(), 10)).Err(),
+		t.rdb.ConfigSet(ctx, "slowlog-max-len", "1000000").Err(),
+		t.rdb.Do(ctx, "SLOWLOG", "RESET").Err(),
 	)
 }
 
 // slowestCommand is the longest that Redis has spent on one since the log was reset, or else the floor.
-func (b *bench) slowestCommand(ctx context.Context) (time.Duration, error) {
-	entries, err := b.rdb.SlowLogGet(ctx, -1).Result()
+func (t *trial) slowestCommand(ctx context.Context) (time.Duration, error) {
+	entries, err := t.rdb.SlowLogGet(ctx, -1).Result()
 	longest := slowLogFloor
 	for _, entry := range entries {
 		longest = max(longest, entry.Duration)

@@ -1,0 +1,73 @@
+package measure
+
+import (
+	"context"
+	"slices"
+)
+
+// A Scenario is a piece of work that the systems take turns at.
+type Scenario struct {
+	Name    string
+	Systems []System
+	// NeedsPrograms says that it runs the built producer, consumer or reaper.
+	NeedsPrograms bool
+	// KeepsData says that it builds on what its first round left in Redis. Any other needs Redis empty.
+	KeepsData bool
+	// Usual is the usual size of a growth scenario, and 0 for any other.
+	Usual func(Scale) int
+
+	run func(*trial, context.Context) error
+}
+
+// Growth is how many times its usual size a growth scenario is also run at.
+const Growth = 10
+
+// asynq polls only while it has nothing to do, so its quick polls are left out where no consumer waits.
+var (
+	ours    = []System{Duestream}
+	busy    = []System{Duestream, Asynq, BullMQ}
+	waiting = append(slices.Clone(busy), AsynqQuick)
+	withRaw = append(slices.Clone(busy), Raw)
+)
+
+func scaled(n int) func(Scale) int { return func(s Scale) int { return s.Of(n) } }
+func fixed(n int) func(Scale) int  { return func(Scale) int { return n } }
+
+// The scenarios.
+var (
+	TimerOneCaller   = &Scenario{Name: "timer-one-caller", Systems: busy, run: (*trial).timerOneCaller}
+	TimerManyCallers = &Scenario{Name: "timer-many-callers", Systems: busy, run: (*trial).timerManyCallers}
+	TimerCancel      = &Scenario{Name: "timer-cancel", Systems: busy, run: (*trial).timerCancel}
+	TimerFire        = &Scenario{Name: "timer-fire", Systems: waiting, run: (*trial).timerFire}
+	TimerRetry       = &Scenario{Name: "timer-retry", Systems: waiting, run: (*trial).timerRetry}
+	TimerPaced       = &Scenario{Name: "timer-paced", Systems: waiting, run: (*trial).timerPaced}
+	TimerLife        = &Scenario{Name: "timer-life", Systems: ours, run: (*trial).timerLife}
+	Backlog          = &Scenario{Name: "backlog", Systems: waiting, run: (*trial).backlog}
+	Lateness         = &Scenario{Name: "lateness", Systems: waiting, run: (*trial).lateness}
+
+	PlainOneCaller   = &Scenario{Name: "plain-one-caller", Systems: withRaw, run: (*trial).plainOneCaller}
+	PlainManyCallers = &Scenario{Name: "plain-many-callers", Systems: withRaw, run: (*trial).plainManyCallers}
+	PlainBatches     = &Scenario{Name: "plain-batches", Systems: withRaw, run: (*trial).plainBatches}
+	PlainPaced       = &Scenario{Name: "plain-paced", Systems: waiting, run: (*trial).plainPaced}
+	PlainLife        = &Scenario{Name: "plain-life", Systems: ours, run: (*trial).plainLife}
+
+	Shards    = &Scenario{Name: "shards", Systems: ours, run: (*trial).shards}
+	Telemetry = &Scenario{Name: "telemetry", Systems: ours, run: (*trial).telemetry}
+	HTTP      = &Scenario{Name: "http", Systems: ours, NeedsPrograms: true, run: (*trial).httpIntake}
+	Import    = &Scenario{Name: "import", Systems: ours, NeedsPrograms: true, run: (*trial).importFile}
+	Crash     = &Scenario{Name: "crash", Systems: waiting, run: (*trial).crash}
+
+	GrowthParked    = &Scenario{Name: "growth-parked", Systems: ours, NeedsPrograms: true, KeepsData: true, Usual: scaled(200_000), run: (*trial).parkedTimers}
+	GrowthQueues    = &Scenario{Name: "growth-queues", Systems: ours, Usual: scaled(100), run: (*trial).manyQueues}
+	GrowthConsumers = &Scenario{Name: "growth-consumers", Systems: ours, Usual: fixed(2), run: (*trial).manyConsumers}
+	GrowthReapers   = &Scenario{Name: "growth-reapers", Systems: ours, Usual: fixed(2), run: (*trial).manyReapers}
+	GrowthFlood     = &Scenario{Name: "growth-flood", Systems: ours, NeedsPrograms: true, Usual: scaled(100_000), run: (*trial).flood}
+	GrowthIdle      = &Scenario{Name: "growth-idle", Systems: ours, NeedsPrograms: true, Usual: scaled(100), run: (*trial).idleQueues}
+)
+
+// Scenarios lists them in the order in which they run.
+var Scenarios = []*Scenario{
+	TimerOneCaller, TimerManyCallers, TimerCancel, TimerFire, TimerRetry, TimerPaced, TimerLife, Backlog, Lateness,
+	PlainOneCaller, PlainManyCallers, PlainBatches, PlainPaced, PlainLife, Shards, Telemetry, HTTP, Import, Crash,
+	GrowthParked, GrowthQueues, GrowthConsumers, GrowthReapers, GrowthFlood, GrowthIdle,
+}
