@@ -76,11 +76,22 @@ func (d duestream) consume(ctx context.Context, w work, started func()) ([]call,
 		return nil, err
 	}
 	defer rdb.Close()
+	reaperClient := client
+	if w.FailOnce {
+		// The first retries are due as soon as the consumer starts. A reaper on the same client would
+		// be subscribing anew just then, and the row would time that.
+		ownClient, ownRDB, err := d.connect()
+		if err != nil {
+			return nil, err
+		}
+		defer ownRDB.Close()
+		reaperClient = ownClient
+	}
 	recorder := newRecorder(w)
 	consumer, consumerErr := mq.NewConsumer(client, func(_ context.Context, delivery *mq.Delivery) error {
 		return mq.RetryAfter(recorder.handle(delivery.Body), retryDelay)
 	}, mq.ConsumerConfig{Queues: []string{queueName}, Concurrency: w.Handlers})
-	reaper, reaperErr := mq.NewReaper(client, mq.ReaperConfig{})
+	reaper, reaperErr := mq.NewReaper(reaperClient, mq.ReaperConfig{})
 	if err := errors.Join(consumerErr, reaperErr); err != nil {
 		return nil, err
 	}
@@ -89,7 +100,7 @@ func (d duestream) consume(ctx context.Context, w work, started func()) ([]call,
 	parts, running := errgroup.WithContext(running)
 	parts.Go(func() error { return reaper.Run(running) })
 	if w.FailOnce {
-		time.Sleep(connectTime) // The first retries are due as soon as the consumer starts.
+		time.Sleep(connectTime)
 	}
 	parts.Go(func() error { return consumer.Run(running) })
 	started()
