@@ -45,11 +45,22 @@ linters:
             - go.opentelemetry.io/otel/metric
             - go.opentelemetry.io/otel/propagation
             - go.opentelemetry.io/otel/trace
-            - github.com/duestream/duestream/common/internal/cron
-            - github.com/duestream/duestream/common/internal/retry
-            - github.com/duestream/duestream/common/internal/store
-            - github.com/duestream/duestream/common/internal/topic
-            - github.com/duestream/duestream/common/internal/wheel
+            - github.com/duestream/duestream/common/internal
+          deny:
+            - {pkg: github.com/duestream/duestream/common/internal/redistest, desc: it is for tests}
+        # Imports run one way: from mq to its loops, from those to the store, and from there to conn and lua.
+        store:
+          files: ["**/common/internal/store/*.go", "**/common/internal/store/**/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/duestream/duestream/common/internal/send, desc: it is above the store}
+            - {pkg: github.com/duestream/duestream/common/internal/consume, desc: it is above the store}
+            - {pkg: github.com/duestream/duestream/common/internal/reap, desc: it is above the store}
+            - {pkg: github.com/duestream/duestream/common/internal/observe, desc: it is above the store}
+        internal:
+          files: ["**/common/internal/**/*.go", "**/common/process/**/*.go"]
+          deny:
+            - {pkg: github.com/duestream/duestream/common/service, desc: it is above this package}
+            - {pkg: github.com/duestream/duestream/common/mq, desc: it is above this package}
         # The binaries do all their queue work through mq.
         binaries:
           files: ["**/producer/**/*.go", "**/consumer/**/*.go", "**/reaper/**/*.go", "**/common/cmd/**/*.go", "**/common/service/**/*.go", "!$test"]

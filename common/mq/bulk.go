@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -18,7 +19,7 @@ type RedriveResult struct {
 // It leaves those that die after it starts. With an error, the result says how far it got.
 func (i *Inspector) Redrive(ctx context.Context, filter Filter) (RedriveResult, error) {
 	if filter.State = cmp.Or(filter.State, Dead); filter.State != Dead {
-		return RedriveResult{}, errorf(ErrInvalid, "only dead letters can be redriven, not %s messages", filter.State)
+		return RedriveResult{}, errkind.Errorf(ErrInvalid, "only dead letters can be redriven, not %s messages", filter.State)
 	}
 	outcomes, err := i.changeChosen(ctx, filter, store.Redriven, func(shard *store.Shard, ids []string) ([]string, error) {
 		return shard.Redrive(ctx, ids)
@@ -46,14 +47,15 @@ type bulkChange func(shard *store.Shard, ids []string) ([]string, error)
 // changeChosen applies a change page by page, and counts its outcomes. Progress is told of one.
 func (i *Inspector) changeChosen(ctx context.Context, filter Filter, success string, change bulkChange) (map[string]int, error) {
 	if (filter.ID != "") == filter.All {
-		return nil, errorf(ErrInvalid, "choose the messages by exactly one of an ID and all")
+		return nil, errkind.Errorf(ErrInvalid, "choose the messages by exactly one of an ID and all")
 	}
-	start, err := i.client.store.Now(ctx)
+	start, err := i.client.store.Conn.Now(ctx)
 	outcomes := map[string]int{}
 	filter.PageSize = store.MaxBatch
 	for more := err == nil; more; more = err == nil && filter.Cursor != "" {
 		var page Page
-		if page, err = i.listUnfiltered(ctx, filter); err != nil {
+		page, err = i.listUnfiltered(ctx, filter)
+		if err != nil {
 			break
 		}
 		var ids []string
@@ -69,7 +71,8 @@ func (i *Inspector) changeChosen(ctx context.Context, filter Filter, success str
 			}
 		}
 		err = i.changePage(ctx, filter.Queue, ids, change, outcomes)
-		if filter.Cursor = page.Next; filter.Progress != nil {
+		filter.Cursor = page.Next
+		if filter.Progress != nil {
 			filter.Progress(outcomes[success])
 		}
 	}

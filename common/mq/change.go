@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -22,15 +25,15 @@ func (r Ref) describe() string {
 }
 
 func (r Ref) notFound(what string) error {
-	return errorf(ErrNotFound, "queue %q has no %s with %s", r.Queue, what, r.describe())
+	return errkind.Errorf(ErrNotFound, "queue %q has no %s with %s", r.Queue, what, r.describe())
 }
 
 // withShard runs use on the shard where the message would be, unless no message can have its ID.
 func (c *Client) withShard(ctx context.Context, ref Ref, use func(*store.Queue, *store.Shard) error) error {
 	if (ref.Key == "") == (ref.ID == "") {
-		return errorf(ErrInvalid, "name the message by exactly one of its key and its ID")
+		return errkind.Errorf(ErrInvalid, "name the message by exactly one of its key and its ID")
 	}
-	if err := checkLabel("key", ref.Key); err != nil {
+	if err := limit.Label("key", ref.Key); err != nil {
 		return err
 	}
 	return c.withQueue(ctx, ref.Queue, func(queue *store.Queue) error {
@@ -96,7 +99,7 @@ func (c *Client) Reschedule(ctx context.Context, ref Ref, when When) (Change, er
 		return shard.Reschedule(ctx, ref.stored(), delay, due)
 	})
 	if change.Was == Running {
-		return Change{}, errorf(ErrWrongState,
+		return Change{}, errkind.Errorf(ErrWrongState,
 			"the message with %s in queue %q is running, so it cannot be moved: cancel it, or send a replacement", ref.describe(), ref.Queue)
 	}
 	return change, err
@@ -112,7 +115,7 @@ func (c *Client) change(ctx context.Context, ref Ref, apply func(*store.Shard) (
 		if applied.State == store.Absent {
 			return ref.notFound("live message")
 		}
-		change = Change{ID: applied.ID, Queue: ref.Queue, Key: applied.Key, Was: State(applied.State), DueAt: instant(applied.Due)}
+		change = Change{ID: applied.ID, Queue: ref.Queue, Key: applied.Key, Was: State(applied.State), DueAt: millis.Time(applied.Due)}
 		return nil
 	})
 	return change, err

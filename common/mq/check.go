@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/limit"
 	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store"
+	"github.com/duestream/duestream/common/internal/store/conn"
 )
 
 // CheckConfig says what [Inspector.Check] looks at. The zero value is everything, and mends nothing.
@@ -39,7 +41,7 @@ type Finding struct {
 // Check audits Redis's set-up, every stored record, and whether reapers and consumers are running.
 // It works in short steps, and is safe on queues in use. The error is for a check that could not be made.
 func (i *Inspector) Check(ctx context.Context, cfg CheckConfig) ([]Finding, error) {
-	servers, err := i.client.store.Masters(ctx)
+	servers, err := i.client.store.Conn.Masters(ctx)
 	if len(servers) == 0 {
 		return nil, err
 	}
@@ -53,7 +55,8 @@ func (i *Inspector) Check(ctx context.Context, cfg CheckConfig) ([]Finding, erro
 
 	names := cfg.Queues
 	if len(names) == 0 {
-		if names, err = i.client.queueNames(ctx); errors.Is(err, ErrUnavailable) {
+		names, err = i.client.store.QueueNames(ctx)
+		if errors.Is(err, ErrUnavailable) {
 			findings = append(findings, unreachable("", err))
 		} else if err != nil {
 			return findings, err
@@ -68,7 +71,8 @@ func (i *Inspector) Check(ctx context.Context, cfg CheckConfig) ([]Finding, erro
 		findings = append(findings, found...)
 	}
 	strays, err := i.checkStreams(ctx, cfg, shards)
-	if findings = append(findings, strays...); err != nil {
+	findings = append(findings, strays...)
+	if err != nil {
 		return findings, err
 	}
 	idle, err := i.checkProcesses(ctx, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return shards[name] == 0 }))
@@ -79,7 +83,7 @@ func unreachable(queue string, err error) Finding {
 	return Finding{Code: "unreachable", Queue: queue, Fault: true, Problem: err.Error(), Remedy: "bring the node back, or promote its replica"}
 }
 
-func checkServer(server store.Server) []Finding {
+func checkServer(server conn.Server) []Finding {
 	name := strings.TrimSpace("Redis " + server.Addr)
 	if server.EvictionPolicy == "" {
 		return []Finding{{
@@ -185,12 +189,13 @@ func (i *Inspector) checkStreams(ctx context.Context, cfg CheckConfig, shards ma
 		switch name := stream.Queue; {
 		case len(cfg.Queues) > 0 && !slices.Contains(cfg.Queues, name):
 			continue
-		case checkQueueName(name) != nil || shards[name] > 0 && stream.Shard >= shards[name] && stream.Length > 0:
+		case limit.QueueName(name) != nil || shards[name] > 0 && stream.Shard >= shards[name] && stream.Length > 0:
 			finding.Problem = fmt.Sprintf("entries in the stream %s, which is no queue's shard: %d", stream.Key, stream.Length)
 			finding.Remedy = "send them again to a shard that exists, mend their sender, and DEL the stream"
 		case stream.Shard == 0 && err == nil && !slices.Contains(listed, name):
 			finding.Problem, finding.Remedy = "it is not in the list of queues, so no reaper tends it", "a repair lists it"
-			if finding.Repairable = true; cfg.Repair {
+			finding.Repairable = true
+			if cfg.Repair {
 				_, err := i.client.QueueConfig(ctx, name)
 				finding.Repaired = err == nil
 			}

@@ -6,16 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"strings"
-	"sync/atomic"
-	"time"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/observe"
 	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/send"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -42,48 +44,43 @@ type Config struct {
 // Client share calls to Redis. It holds nothing that needs closing.
 type Client struct {
 	store     *store.Store
+	sender    *send.Sender
 	log       *slog.Logger
 	outage    *retry.Outage
-	telemetry telemetry
+	telemetry *observe.Telemetry
 
-	warnedOfEviction atomic.Bool
-
-	nextShard atomic.Uint32 // spreads messages without a key
-	// blockers has a slot for each consumer that may wait in a blocking read, of length block.
-	blockers chan struct{}
-	block    time.Duration
+	evictionWarning sync.Once
 }
 
 // New returns a client on rdb, which stays the caller's to close. It does not contact Redis.
 func New(rdb redis.UniversalClient, cfg Config) (*Client, error) {
 	if rdb == nil {
-		return nil, errorf(ErrInvalid, "the Redis client is nil")
+		return nil, errkind.Errorf(ErrInvalid, "the Redis client is nil")
 	}
 	namespace := cmp.Or(cfg.Namespace, "due")
-	if err := checkName("namespace", namespace, "-_.:"); err != nil {
+	if err := limit.Name("namespace", namespace, "-_.:"); err != nil {
 		return nil, err
 	}
-	if err := checkRange("number of replicas to wait for", cfg.WaitReplicas, 0, 100); err != nil {
+	if err := limit.Range("number of replicas to wait for", cfg.WaitReplicas, 0, 100); err != nil {
 		return nil, err
 	}
-	telemetry, err := newTelemetry(cfg.TracerProvider, cfg.MeterProvider)
+	telemetry, err := observe.New(cfg.TracerProvider, cfg.MeterProvider)
 	if err != nil {
 		return nil, fmt.Errorf("setting up the metrics: %w", err)
 	}
 	log := cmp.Or(cfg.Logger, slog.Default())
-	c := &Client{store: store.New(rdb, namespace, cfg.WaitReplicas, log), log: log, outage: &retry.Outage{Log: log}, telemetry: telemetry}
-	c.nextShard.Store(rand.Uint32())
-	readers, block := c.store.BlockingBudget()
-	c.blockers, c.block = make(chan struct{}, readers), block
-	return c, nil
+	s := store.New(rdb, namespace, cfg.WaitReplicas, log)
+	return &Client{store: s, sender: send.New(s), log: log, outage: &retry.Outage{Log: log}, telemetry: telemetry}, nil
 }
 
 // Ping checks that Redis answers and is recent enough, and logs a warning if it may evict queues.
 func (c *Client) Ping(ctx context.Context) error {
-	server, err := c.store.Server(ctx)
-	if strings.HasPrefix(server.EvictionPolicy, "allkeys") && !c.warnedOfEviction.Swap(true) {
-		c.log.Warn("Redis may evict whole queues when it is full: set maxmemory-policy to noeviction",
-			"maxmemory_policy", server.EvictionPolicy)
+	server, err := c.store.Conn.Server(ctx)
+	if strings.HasPrefix(server.EvictionPolicy, "allkeys") {
+		c.evictionWarning.Do(func() {
+			c.log.Warn("Redis may evict whole queues when it is full: set maxmemory-policy to noeviction",
+				"maxmemory_policy", server.EvictionPolicy)
+		})
 	}
 	return err
 }
@@ -108,19 +105,8 @@ func (c *Client) awaitRedis(ctx context.Context) error {
 
 // withQueue runs use on a queue that must exist, and names the queue in errors from Redis.
 func (c *Client) withQueue(ctx context.Context, name string, use func(*store.Queue) error) error {
-	if err := checkQueueName(name); err != nil {
+	if err := limit.QueueName(name); err != nil {
 		return err
 	}
-	return inQueue(name, c.store.WithQueue(ctx, name, store.Existing, use))
-}
-
-func inQueue(name string, err error) error {
-	var explained *kindError
-	switch {
-	case err == nil || errors.As(err, &explained):
-		return err
-	case errors.Is(err, store.ErrNoQueue):
-		return errorf(ErrNotFound, "there is no queue %q: a queue appears when it is first sent to, consumed or configured", name)
-	}
-	return fmt.Errorf("queue %q: %w", name, err)
+	return store.InQueue(name, c.store.WithQueue(ctx, name, store.Existing, use))
 }

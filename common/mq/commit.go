@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -27,12 +28,13 @@ const (
 func (d *Delivery) FollowUp(messages ...Message) error {
 	all := slices.Concat(d.followUps, messages)
 	if len(all) > maxFollowUps {
-		return errorf(ErrTooLarge, "an attempt has %d follow-ups, and the limit is %d", len(all), maxFollowUps)
+		return errkind.Errorf(ErrTooLarge, "an attempt has %d follow-ups, and the limit is %d", len(all), maxFollowUps)
 	}
 	size := 0
 	for i := range all {
-		if size += len(all[i].Body); size > maxFollowUpBytes {
-			return errorf(ErrTooLarge, "the bodies of an attempt's follow-ups are past the limit of 32MiB in all")
+		size += len(all[i].Body)
+		if size > maxFollowUpBytes {
+			return errkind.Errorf(ErrTooLarge, "the bodies of an attempt's follow-ups are past the limit of 32MiB in all")
 		}
 	}
 	for i := len(d.followUps); i < len(all); i++ {
@@ -49,10 +51,10 @@ func (d *Delivery) FollowUp(messages ...Message) error {
 // Like a follow-up, it is recorded only if the handler returns nil or [Snooze], and in the same step.
 func (d *Delivery) SetCheckpoint(value []byte) error {
 	if d.Key == "" {
-		return errorf(ErrInvalid, "a message needs a key in order to have a checkpoint")
+		return errkind.Errorf(ErrInvalid, "a message needs a key in order to have a checkpoint")
 	}
 	if len(value) > MaxCheckpoint {
-		return errorf(ErrTooLarge, "the checkpoint has %d bytes, and the limit is %d", len(value), MaxCheckpoint)
+		return errkind.Errorf(ErrTooLarge, "the checkpoint has %d bytes, and the limit is %d", len(value), MaxCheckpoint)
 	}
 	d.newCheckpoint = append([]byte{}, value...)
 	return nil
@@ -106,7 +108,7 @@ func (c *Client) ClearCheckpoint(ctx context.Context, queue, key string) ([]byte
 
 func (c *Client) checkpoint(ctx context.Context, queue, key string, read func(*store.Shard, context.Context, string) (string, error)) ([]byte, error) {
 	if key == "" {
-		return nil, errorf(ErrInvalid, "the key is empty")
+		return nil, errkind.Errorf(ErrInvalid, "the key is empty")
 	}
 	var value []byte
 	ref := Ref{Queue: queue, Key: key}

@@ -3,16 +3,15 @@ package mq
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"maps"
-	"os"
-	"runtime"
 	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/consume"
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -47,31 +46,30 @@ type ConsumerConfig struct {
 type Consumer struct {
 	client  *Client
 	handler Handler
-	config  ConsumerConfig
-	watches watches
+	config  consume.Config
 }
 
 // NewConsumer checks its arguments, and does not contact Redis.
 func NewConsumer(client *Client, handler Handler, cfg ConsumerConfig) (*Consumer, error) {
 	if client == nil || handler == nil {
-		return nil, errorf(ErrInvalid, "a consumer needs a client and a handler")
+		return nil, errkind.Errorf(ErrInvalid, "a consumer needs a client and a handler")
 	}
 	if len(cfg.Queues) == 0 {
-		return nil, errorf(ErrInvalid, "a consumer needs at least one queue")
+		return nil, errkind.Errorf(ErrInvalid, "a consumer needs at least one queue")
 	}
 	for i, name := range cfg.Queues {
-		if err := checkQueueName(name); err != nil {
+		if err := limit.QueueName(name); err != nil {
 			return nil, err
 		}
 		if slices.Contains(cfg.Queues[:i], name) {
-			return nil, errorf(ErrInvalid, "queue %q is named twice", name)
+			return nil, errkind.Errorf(ErrInvalid, "queue %q is named twice", name)
 		}
 	}
 	for name, weight := range cfg.Weights {
 		if cfg.Strict || !slices.Contains(cfg.Queues, name) {
-			return nil, errorf(ErrInvalid, "queue %q has a weight, but the order is strict or it is not among the queues", name)
+			return nil, errkind.Errorf(ErrInvalid, "queue %q has a weight, but the order is strict or it is not among the queues", name)
 		}
-		if err := checkRange("weight of queue "+name, weight, 1, 1_000_000); err != nil {
+		if err := limit.Range("weight of queue "+name, weight, 1, 1_000_000); err != nil {
 			return nil, err
 		}
 	}
@@ -79,17 +77,21 @@ func NewConsumer(client *Client, handler Handler, cfg ConsumerConfig) (*Consumer
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, 10)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Minute)
 	cfg.Grace = cmp.Or(cfg.Grace, 8*time.Second)
-	if err := checkRange("concurrency", cfg.Concurrency, 1, 1_000_000); err != nil {
+	if err := limit.Range("concurrency", cfg.Concurrency, 1, 1_000_000); err != nil {
 		return nil, err
 	}
 	for _, middleware := range slices.Backward(cfg.Middleware) {
 		if middleware == nil {
-			return nil, errorf(ErrInvalid, "a middleware is nil")
+			return nil, errkind.Errorf(ErrInvalid, "a middleware is nil")
 		}
 		handler = middleware(handler)
 	}
-	watches := client.telemetry.newWatches(cfg.Queues)
-	return &Consumer{client: client, handler: watches.wrap(handler), config: cfg, watches: watches}, nil
+	c := &Consumer{client: client, handler: handler}
+	c.config = consume.Config{
+		Queues: cfg.Queues, Weights: cfg.Weights, Strict: cfg.Strict, Concurrency: cfg.Concurrency, Timeout: cfg.Timeout, Grace: cfg.Grace,
+		Handler: c.attempt, Store: client.store, Log: client.log, Outage: client.outage, Attempts: client.telemetry.NewAttempts(cfg.Queues),
+	}
+	return c, nil
 }
 
 // Run handles messages until ctx ends. Then it stops reading, lets running handlers finish within
@@ -101,108 +103,40 @@ func (c *Consumer) Run(ctx context.Context) error {
 	if err := c.client.awaitRedis(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	// Handlers and settling outlive ctx, so they get only its values.
-	background, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	s := &session{
-		Consumer: c, name: newConsumerName(), wake: make(chan struct{}, 1),
-		handlerContext: context.WithoutCancel(ctx), background: background,
-		workers: newWorkers(),
-	}
-	defer s.workers.dismiss()
-	f := newFetcher(s)
-	defer c.client.store.ListenToQueues(c.config.Queues, f.hear)()
-
-	err := f.run(ctx)
-	s.drain(f.allSources())
-	return err
+	return consume.Run(ctx, c.config)
 }
 
-// A session is one Run of a consumer. A fetcher reads entries for it, a task runs the handler for
-// each, and the source that an entry came from renews its lease and settles it.
-type session struct {
-	*Consumer
-	name           string
-	handlerContext context.Context //nolint:containedctx // Lives exactly as long as the session.
-	background     context.Context //nolint:containedctx // Likewise, and ends its calls to Redis.
-
-	// starting is held while a read's handlers start. Results wait for it, so that they reach Redis
-	// just after the next read, and are settled while this process works on that.
-	starting sync.Mutex
-
-	workers *workers
-	running atomic.Int64  // handlers
-	wake    chan struct{} // tells the fetcher, and then drain, to look again
+// attempt gives an entry to the handler.
+func (c *Consumer) attempt(ctx context.Context, queue *store.Queue, shard *store.Shard, entry *store.Entry) consume.Outcome {
+	delivery := &Delivery{
+		ID: entry.ID, Queue: queue.Name, Key: entry.Key, Kind: entry.Kind, Body: entry.Body, Headers: entry.Headers,
+		Topic: entry.Topic, Attempt: entry.Spent + 1, DueAt: millis.Time(entry.Due), Checkpoint: entry.Checkpoint,
+	}
+	outcome := outcomeOf(c.call(ctx, delivery, entry))
+	if outcome.Err == nil {
+		outcome.Commit = delivery.commit(queue, shard)
+	}
+	return outcome
 }
 
-// newConsumerName is new at each start, so that no process can settle what another has read.
-func newConsumerName() string {
-	host, _ := os.Hostname()
-	return fmt.Sprintf("%s-%d-%s", strings.ReplaceAll(host, " ", "-"), os.Getpid(), store.NewNonce())
+// outcomeOf says what a handler's return value means for its message.
+func outcomeOf(err error) consume.Outcome {
+	if err == nil {
+		return consume.Outcome{Verdict: store.Handled}
+	}
+	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
+		return consume.Outcome{Verdict: store.Snoozed, Delay: clampDelay(snooze.Delay)}
+	}
+	// The error's own methods are the user's code, and may panic as a handler may.
+	outcome := consume.Outcome{Verdict: store.Failed, Err: errors.New(err.Error())}
+	if _, ok := errors.AsType[*PermanentError](err); ok {
+		outcome.Verdict = store.Rejected
+	} else if later, ok := errors.AsType[*RetryAfterError](err); ok {
+		outcome.Delay = clampDelay(later.Delay)
+	}
+	return outcome
 }
 
-// letQuickHandlersFinish yields for as long as that lets handlers finish, which makes the next read
-// and the next batch of results full ones. It waits for nothing.
-func (s *session) letQuickHandlersFinish() {
-	s.workers.awaitStarts()
-	for before, fruitless := s.running.Load(), 0; before > 0 && fruitless < 8; {
-		runtime.Gosched()
-		after := s.running.Load()
-		if fruitless++; after < before {
-			before, fruitless = after, 0
-		}
-	}
-}
-
-// signal wakes whoever waits on a channel with room for one, now or when they next do.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
-// How long handlers get to notice that their contexts have ended, and Redis to take the results.
-const (
-	interruptTime = 500 * time.Millisecond
-	settleTime    = time.Second
-)
-
-// drain ends the session once the fetcher has stopped.
-func (s *session) drain(sources []*source) {
-	idle := func() bool { return s.running.Load() == 0 }
-	if !idle() {
-		s.client.log.Info("stopping: waiting for the handlers that are running", "count", s.running.Load(), "grace", max(s.config.Grace, 0))
-	}
-	if !s.await(s.config.Grace, idle) {
-		for _, source := range sources {
-			source.interruptAll()
-		}
-		s.await(interruptTime, idle)
-	}
-
-	ctx, cancel := context.WithTimeout(s.background, settleTime)
-	defer cancel()
-	for _, source := range sources {
-		source.handBack(ctx)
-	}
-	settled := s.await(settleTime, func() bool { return !slices.ContainsFunc(sources, (*source).busy) })
-	if !settled {
-		s.client.log.Warn("Redis did not take the last results: those messages run again when their leases end")
-	}
-	for _, source := range sources {
-		source.close(ctx)
-	}
-}
-
-func (s *session) await(limit time.Duration, condition func() bool) bool {
-	timeout := time.After(limit)
-	for !condition() {
-		select {
-		case <-s.wake:
-		case <-timeout:
-			return condition()
-		}
-	}
-	return true
+func clampDelay(delay time.Duration) *int64 {
+	return new(millis.Of(min(max(delay, 0), limit.MaxDelay)))
 }

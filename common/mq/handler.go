@@ -3,7 +3,6 @@ package mq
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -102,5 +101,3 @@ func (e *SnoozeError) Error() string { return fmt.Sprintf("snoozed for %v", e.De
 
 // Snooze has the message run again after a delay, without spending an attempt.
 func Snooze(delay time.Duration) error { return &SnoozeError{Delay: delay} }
-
-var errGoexit = errors.New("the handler called runtime.Goexit")

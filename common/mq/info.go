@@ -3,6 +3,8 @@ package mq
 import (
 	"time"
 
+	"github.com/duestream/duestream/common/internal/millis"
+	"github.com/duestream/duestream/common/internal/reap"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -40,6 +42,19 @@ const (
 	Oversized = Reason(store.Oversized)
 )
 
+// The headers that a dead-letter route adds to a message. All but the last two tell of its latest death.
+const (
+	HeaderDeathReason = reap.HeaderDeathReason // "due-death-reason"
+	HeaderDeathQueue  = reap.HeaderDeathQueue  // "due-death-queue"
+	HeaderDeathID     = reap.HeaderDeathID     // "due-death-id"
+	HeaderDeathError  = reap.HeaderDeathError  // "due-death-error", if it had one
+	HeaderDeathKey    = reap.HeaderDeathKey    // "due-death-key", the last key that it had, if any
+	HeaderDeathCount  = reap.HeaderDeathCount  // "due-death-count"
+
+	HeaderFirstDeathReason = reap.HeaderFirstDeathReason // "due-first-death-reason"
+	HeaderFirstDeathQueue  = reap.HeaderFirstDeathQueue  // "due-first-death-queue"
+)
+
 // Info is a stored message.
 type Info struct {
 	ID, Queue, Key, Kind string
@@ -74,15 +89,15 @@ func newInfo(queue *store.Queue, found *store.Found) Info {
 	info := Info{
 		ID: found.ID, Queue: queue.Name, Key: found.Key, Kind: found.Kind, Topic: found.Topic, State: State(found.State),
 		Body: found.Body, Headers: found.Headers, Attempt: found.Spent + 1,
-		SentAt: instant(sent), DueAt: instant(found.Due), TTL: duration(found.TTL), LastError: found.Error,
-		DedupeFor: duration(found.Dedupe), Retry: newRetryPolicy(found.Retry),
-		Consumer: found.Consumer, Successor: found.Successor, StartedAt: instant(found.Started),
-		Reason: Reason(found.Reason), DiedAt: instant(found.Died),
+		SentAt: millis.Time(sent), DueAt: millis.Time(found.Due), TTL: millis.Duration(found.TTL), LastError: found.Error,
+		DedupeFor: millis.Duration(found.Dedupe), Retry: newRetryPolicy(found.Retry),
+		Consumer: found.Consumer, Successor: found.Successor, StartedAt: millis.Time(found.Started),
+		Reason: Reason(found.Reason), DiedAt: millis.Time(found.Died),
 	}
 	if info.State == Dead {
 		info.Attempt = found.Spent
 	} else {
-		info.ExpiresAt = instant(found.Expires(queue.Settings.TTL))
+		info.ExpiresAt = millis.Time(found.Expires(queue.Settings.TTL))
 	}
 	return info
 }

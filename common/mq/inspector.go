@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -27,7 +29,7 @@ func fromEachQueue[T any](ctx context.Context, c *Client, names []string, read f
 	all := len(names) == 0
 	var unlisted error
 	if all {
-		names, unlisted = c.queueNames(ctx)
+		names, unlisted = c.store.QueueNames(ctx)
 	}
 	results, errs := make([][]T, len(names)), make([]error, len(names))
 	var readers sync.WaitGroup
@@ -47,15 +49,6 @@ func fromEachQueue[T any](ctx context.Context, c *Client, names []string, read f
 		return slices.Concat(results...), fmt.Errorf("%d queues could not be read; the first: %w", len(errs), errs[0])
 	}
 	return slices.Concat(results...), errors.Join(append(errs, unlisted)...)
-}
-
-func (c *Client) queueNames(ctx context.Context) ([]string, error) {
-	names, err := c.store.QueueNames(ctx)
-	if err != nil && names != nil {
-		err = fmt.Errorf("the list of queues may be incomplete: %w", err)
-	}
-	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool { return checkQueueName(name) != nil }), err
 }
 
 // ConsumerInfo is one consumer of one queue.
@@ -98,10 +91,10 @@ func (i *Inspector) Consumers(ctx context.Context, queues ...string) ([]Consumer
 
 // with adds what one more shard knows of the consumer.
 func (c ConsumerInfo) with(queue string, more store.Consumer) ConsumerInfo {
-	if c.Name == "" || duration(more.Idle) < c.Idle {
-		c.Idle = duration(more.Idle)
+	if c.Name == "" || millis.Duration(more.Idle) < c.Idle {
+		c.Idle = millis.Duration(more.Idle)
 	}
-	if started := instant(more.Started); more.Started != 0 && (c.OldestStartedAt.IsZero() || started.Before(c.OldestStartedAt)) {
+	if started := millis.Time(more.Started); more.Started != 0 && (c.OldestStartedAt.IsZero() || started.Before(c.OldestStartedAt)) {
 		c.OldestStartedAt = started
 	}
 	c.Queue, c.Name, c.Alive, c.Running = queue, more.Name, c.Alive || more.Alive, c.Running+more.Pending
@@ -111,8 +104,8 @@ func (c ConsumerInfo) with(queue string, more store.Consumer) ConsumerInfo {
 // DeleteQueue removes a queue for good, with its messages, dead letters, unsent follow-ups,
 // checkpoints, schedules and settings. Whatever still sends to it or consumes it makes it anew.
 func (i *Inspector) DeleteQueue(ctx context.Context, name string) error {
-	if err := checkQueueName(name); err != nil {
+	if err := limit.QueueName(name); err != nil {
 		return err
 	}
-	return inQueue(name, i.client.store.Delete(ctx, name))
+	return store.InQueue(name, i.client.store.Delete(ctx, name))
 }

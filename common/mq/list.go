@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -57,10 +58,10 @@ func (i *Inspector) List(ctx context.Context, filter Filter) (Page, error) {
 
 func (i *Inspector) listUnfiltered(ctx context.Context, filter Filter) (Page, error) {
 	if !slices.Contains([]State{Scheduled, Ready, Running, Dead}, filter.State) {
-		return Page{}, errorf(ErrInvalid, "the state is %q, and must be scheduled, ready, running or dead", filter.State)
+		return Page{}, errkind.Errorf(ErrInvalid, "the state is %q, and must be scheduled, ready, running or dead", filter.State)
 	}
 	if filter.PageSize < 0 {
-		return Page{}, errorf(ErrInvalid, "the page size is negative (%d)", filter.PageSize)
+		return Page{}, errkind.Errorf(ErrInvalid, "the page size is negative (%d)", filter.PageSize)
 	}
 	if filter.ID != "" {
 		return i.listOne(ctx, filter)
@@ -94,10 +95,12 @@ func (i *Inspector) turnPage(ctx context.Context, name, from, listing string, re
 				return nil
 			}
 			var next string
-			if next, count, err = read(queue, queue.Shards[index], position); err != nil {
+			next, count, err = read(queue, queue.Shards[index], position)
+			if err != nil {
 				return err
 			}
-			if position = ""; next != "" {
+			position = ""
+			if next != "" {
 				cursor = formatCursor(index, listing, next)
 				return nil
 			}
@@ -114,7 +117,7 @@ func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
 		return Page{}, err
 	}
 	if info.State != filter.State {
-		return Page{}, errorf(ErrWrongState, "the message with %s in queue %q is %s, not %s", ref.describe(), ref.Queue, info.State, filter.State)
+		return Page{}, errkind.Errorf(ErrWrongState, "the message with %s in queue %q is %s, not %s", ref.describe(), ref.Queue, info.State, filter.State)
 	}
 	return Page{Messages: []Info{info}}, nil
 }
@@ -132,7 +135,7 @@ func parseCursor(cursor, listing string) (shard int, position string, err error)
 	text, _ := base64.RawURLEncoding.DecodeString(cursor)
 	parts := cursorForm.FindStringSubmatch(string(text))
 	if parts == nil || parts[2] != listing {
-		return 0, "", errorf(ErrInvalid, "the cursor is not from this listing (%s)", listing)
+		return 0, "", errkind.Errorf(ErrInvalid, "the cursor is not from this listing (%s)", listing)
 	}
 	shard, err = strconv.Atoi(parts[1])
 	return shard, parts[3], err

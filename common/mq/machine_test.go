@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"pgregory.net/rapid"
 
+	"github.com/duestream/duestream/common/internal/reap"
 	"github.com/duestream/duestream/common/internal/redistest"
 	"github.com/duestream/duestream/common/internal/store"
 )
@@ -51,6 +52,7 @@ type machine struct {
 	rdb    *redis.Client
 	clock  *redistest.Clock
 	client *Client
+	reaper *reap.Reaper
 	queue  *store.Queue
 	replay bool
 
@@ -96,6 +98,9 @@ func newMachine(t *rapid.T, rdb *redis.Client, clock *redistest.Clock) *machine 
 		Bindings: []string{"order.*"},
 		Rate:     Rate{Count: 125, Per: time.Second},
 	}}}
+	reaper, err := NewReaper(client, ReaperConfig{})
+	check(t, err)
+	m.reaper = reap.New(reaper.config)
 	m.checkpoints, m.schedules, m.outboxes = map[string]string{}, map[string]*modelSchedule{}, map[int][]*modelMessage{}
 	m.shardOf = func(key string) int { return m.queue.ShardOfKey(key).Index }
 	check(t, client.ConfigureQueue(t.Context(), modelSink, func(config *QueueConfig) { config.Bindings = []string{"#.paid"} }))
@@ -126,9 +131,9 @@ func (m *machine) reap(t *rapid.T) {
 	for _, shard := range m.queue.Shards {
 		var wait time.Duration
 		for wait == 0 {
-			visit, err := m.client.tend(t.Context(), shard, 0)
+			visit, err := m.reaper.Tend(t.Context(), shard, 0)
 			check(t, err)
-			wait = visit.Next
+			wait = visit.Rest()
 			if m.tend(shard.Index); m.replay {
 				m.tend(shard.Index)
 			}

@@ -4,8 +4,19 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
+
+// What [QueueConfig.MaxBody] is unless it is set, and the highest that it can be set.
+const (
+	DefaultMaxBody = store.DefaultMaxBody
+	MaxBodyLimit   = 16 << 20
+)
+
+const maxAttempts = 1_000_000_000
 
 // Message is a message to send. It needs exactly one of Queue and Topic, and all else is optional.
 type Message struct {
@@ -56,21 +67,21 @@ type RetryPolicy struct {
 }
 
 func newRetryPolicy(r store.Retry) RetryPolicy {
-	return RetryPolicy{MaxAttempts: r.MaxAttempts, BackoffMin: duration(r.BackoffMin), BackoffMax: duration(r.BackoffMax)}
+	return RetryPolicy{MaxAttempts: r.MaxAttempts, BackoffMin: millis.Duration(r.BackoffMin), BackoffMax: millis.Duration(r.BackoffMax)}
 }
 
 func (p RetryPolicy) stored() store.Retry {
-	return store.Retry{MaxAttempts: p.MaxAttempts, BackoffMin: millis(p.BackoffMin), BackoffMax: millis(p.BackoffMax)}
+	return store.Retry{MaxAttempts: p.MaxAttempts, BackoffMin: millis.Of(p.BackoffMin), BackoffMax: millis.Of(p.BackoffMax)}
 }
 
 func (p RetryPolicy) check() error {
 	if p.MaxAttempts < 0 || p.MaxAttempts > maxAttempts {
-		return errorf(ErrInvalid, "the number of attempts is %d, and must be from 1 to %d", p.MaxAttempts, maxAttempts)
+		return errkind.Errorf(ErrInvalid, "the number of attempts is %d, and must be from 1 to %d", p.MaxAttempts, maxAttempts)
 	}
 	if p.BackoffMax > 0 && p.BackoffMin > p.BackoffMax {
-		return errorf(ErrInvalid, "the shortest backoff (%v) is longer than the longest (%v): set both", p.BackoffMin, p.BackoffMax)
+		return errkind.Errorf(ErrInvalid, "the shortest backoff (%v) is longer than the longest (%v): set both", p.BackoffMin, p.BackoffMax)
 	}
-	return cmp.Or(checkDuration("shortest backoff", p.BackoffMin), checkDuration("longest backoff", p.BackoffMax))
+	return cmp.Or(limit.Duration("shortest backoff", p.BackoffMin), limit.Duration("longest backoff", p.BackoffMax))
 }
 
 // Validate makes the checks of a send that need no Redis. A queue may allow a smaller body.
@@ -79,42 +90,43 @@ func (m *Message) Validate() error { return m.prepare(new(store.Outgoing)) }
 func (m *Message) checkDestination() error {
 	switch {
 	case m.Topic == "":
-		return checkQueueName(m.Queue)
+		return limit.QueueName(m.Queue)
 	case m.Queue != "":
-		return errorf(ErrInvalid, "a message goes to a queue or to a topic, not to both")
+		return errkind.Errorf(ErrInvalid, "a message goes to a queue or to a topic, not to both")
 	}
-	return checkTopic(m.Topic)
+	return limit.Topic(m.Topic)
 }
 
 func (m *Message) prepare(out *store.Outgoing) error {
 	delay, due, err := m.When.resolve()
-	if err = cmp.Or(
+	err = cmp.Or(
 		err,
 		m.checkDestination(),
-		checkDuration("TTL", m.TTL),
-		checkLabel("key", m.Key),
-		checkLabel("kind", m.Kind),
-		checkHeaders(m.Headers),
-		checkDuration("time to deduplicate for", m.DedupeFor),
+		limit.Duration("TTL", m.TTL),
+		limit.Label("key", m.Key),
+		limit.Label("kind", m.Kind),
+		limit.Headers(m.Headers),
+		limit.Duration("time to deduplicate for", m.DedupeFor),
 		m.Retry.check(),
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	switch {
 	case len(m.Body) > MaxBodyLimit:
-		return errorf(ErrTooLarge, "the body has %d bytes, and no queue's limit is above 16MiB", len(m.Body))
+		return errkind.Errorf(ErrTooLarge, "the body has %d bytes, and no queue's limit is above 16MiB", len(m.Body))
 	case m.OnConflict != Keep && m.OnConflict != Replace:
-		return errorf(ErrInvalid, "OnConflict is %d, and must be Keep or Replace", m.OnConflict)
+		return errkind.Errorf(ErrInvalid, "OnConflict is %d, and must be Keep or Replace", m.OnConflict)
 	case m.Key == "" && m.OnConflict == Replace:
-		return errorf(ErrInvalid, "a message needs a key in order to replace another")
+		return errkind.Errorf(ErrInvalid, "a message needs a key in order to replace another")
 	case m.Key == "" && m.DedupeFor > 0:
-		return errorf(ErrInvalid, "a message needs a key in order to be deduplicated")
+		return errkind.Errorf(ErrInvalid, "a message needs a key in order to be deduplicated")
 	}
 	*out = store.Outgoing{
-		Envelope: store.Envelope{
-			Due: due, Key: m.Key, Kind: m.Kind, Topic: m.Topic, Headers: m.Headers,
-			TTL: millis(m.TTL), Dedupe: millis(m.DedupeFor), Retry: m.Retry.stored(),
-		},
+		Envelope: store.Envelope{Headers: m.Headers, Properties: store.Properties{
+			Due: due, Key: m.Key, Kind: m.Kind, Topic: m.Topic,
+			TTL: millis.Of(m.TTL), Dedupe: millis.Of(m.DedupeFor), Retry: m.Retry.stored(),
+		}},
 		Options: store.SendOptions{Delay: delay, Replace: m.OnConflict == Replace},
 		Body:    m.Body,
 	}

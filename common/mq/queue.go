@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 	"github.com/duestream/duestream/common/internal/topic"
 )
@@ -61,7 +64,7 @@ type Rate struct {
 // ConfigureQueue edits a queue's settings, and creates the queue if need be. If another client
 // changes them meanwhile, edit is called again with theirs.
 func (c *Client) ConfigureQueue(ctx context.Context, name string, edit func(*QueueConfig)) error {
-	if err := checkQueueName(name); err != nil {
+	if err := limit.QueueName(name); err != nil {
 		return err
 	}
 	err := c.store.Configure(ctx, name, func(settings *store.Settings) (err error) {
@@ -71,29 +74,29 @@ func (c *Client) ConfigureQueue(ctx context.Context, name string, edit func(*Que
 		return err
 	})
 	if errors.Is(err, store.ErrOccupied) {
-		return errorf(ErrWrongState,
+		return errkind.Errorf(ErrWrongState,
 			"the shards of queue %q can change only while it holds nothing: no messages, dead letters, keys, checkpoints or schedules", name)
 	}
-	return inQueue(name, err)
+	return store.InQueue(name, err)
 }
 
 // QueueConfig reads a queue's settings, or fails with [ErrNotFound] if it has never been used.
 func (c *Client) QueueConfig(ctx context.Context, name string) (QueueConfig, error) {
-	if err := checkQueueName(name); err != nil {
+	if err := limit.QueueName(name); err != nil {
 		return QueueConfig{}, err
 	}
 	queue, err := c.store.Open(ctx, name, store.Existing)
 	if err != nil {
-		return QueueConfig{}, inQueue(name, err)
+		return QueueConfig{}, store.InQueue(name, err)
 	}
 	return newQueueConfig(queue.Settings), nil
 }
 
 func newQueueConfig(s store.Settings) QueueConfig {
 	return QueueConfig{
-		Capacity: s.Capacity, Lease: duration(s.Lease), MaxBody: s.MaxBody, DeadRetention: duration(s.DeadRetention), Shards: s.Shards,
-		Retry: newRetryPolicy(s.Retry), TTL: duration(s.TTL), DeadLetterTo: s.DeadLetterTo, DeadLetterTopic: s.DeadLetterTopic,
-		Bindings: slices.Clone(s.Bindings), Rate: Rate{Count: s.RateCount, Per: duration(s.RatePer)}, Paused: s.Paused,
+		Capacity: s.Capacity, Lease: millis.Duration(s.Lease), MaxBody: s.MaxBody, DeadRetention: millis.Duration(s.DeadRetention), Shards: s.Shards,
+		Retry: newRetryPolicy(s.Retry), TTL: millis.Duration(s.TTL), DeadLetterTo: s.DeadLetterTo, DeadLetterTopic: s.DeadLetterTopic,
+		Bindings: slices.Clone(s.Bindings), Rate: Rate{Count: s.RateCount, Per: millis.Duration(s.RatePer)}, Paused: s.Paused,
 	}
 }
 
@@ -101,7 +104,7 @@ func newQueueConfig(s store.Settings) QueueConfig {
 // or the error that [Client.ConfigureQueue] would give for them.
 func (q QueueConfig) Resolve(name string) (QueueConfig, error) {
 	settings, err := q.settings(name)
-	return newQueueConfig(settings), cmp.Or(checkQueueName(name), err)
+	return newQueueConfig(settings), cmp.Or(limit.QueueName(name), err)
 }
 
 func (q QueueConfig) settings(name string) (store.Settings, error) {
@@ -115,21 +118,21 @@ func (q QueueConfig) settings(name string) (store.Settings, error) {
 	q.Retry.BackoffMin = cmp.Or(q.Retry.BackoffMin, min(defaults.Retry.BackoffMin, max(q.Retry.BackoffMax, 0)))
 
 	settings := store.Settings{
-		Shards: q.Shards, Capacity: q.Capacity, Lease: millis(q.Lease), MaxBody: q.MaxBody, DeadRetention: millis(q.DeadRetention),
-		Retry: q.Retry.stored(), TTL: millis(q.TTL), DeadLetterTo: q.DeadLetterTo, DeadLetterTopic: q.DeadLetterTopic,
+		Shards: q.Shards, Capacity: q.Capacity, Lease: millis.Of(q.Lease), MaxBody: q.MaxBody, DeadRetention: millis.Of(q.DeadRetention),
+		Retry: q.Retry.stored(), TTL: millis.Of(q.TTL), DeadLetterTo: q.DeadLetterTo, DeadLetterTopic: q.DeadLetterTopic,
 		Bindings: slices.Compact(slices.Sorted(slices.Values(q.Bindings))), Paused: q.Paused,
 	}
 	if q.Rate.Count != 0 {
-		settings.RateCount, settings.RatePer = q.Rate.Count, millis(q.Rate.Per)
+		settings.RateCount, settings.RatePer = q.Rate.Count, millis.Of(q.Rate.Per)
 	}
 	return settings, cmp.Or(
-		checkRange("capacity", q.Capacity, 0, maxCapacity),
-		checkRange("lease", q.Lease, minLease, maxLease),
-		checkRange("largest body", q.MaxBody, 1, MaxBodyLimit),
-		checkRange("number of shards", q.Shards, 1, store.MaxShards),
-		checkDuration("retention of dead letters", q.DeadRetention),
+		limit.Range("capacity", q.Capacity, 0, maxCapacity),
+		limit.Range("lease", q.Lease, minLease, maxLease),
+		limit.Range("largest body", q.MaxBody, 1, MaxBodyLimit),
+		limit.Range("number of shards", q.Shards, 1, store.MaxShards),
+		limit.Duration("retention of dead letters", q.DeadRetention),
 		q.Retry.check(),
-		checkDuration("TTL", q.TTL),
+		limit.Duration("TTL", q.TTL),
 		q.Rate.check(),
 		q.checkRoutes(name),
 	)
@@ -139,33 +142,26 @@ func (r Rate) check() error {
 	if r.Count == 0 {
 		return nil
 	}
-	return cmp.Or(checkRange("count of the rate", r.Count, 1, maxCapacity), checkRange("period of the rate", r.Per, time.Millisecond, maxRatePeriod))
+	return cmp.Or(limit.Range("count of the rate", r.Count, 1, maxCapacity), limit.Range("period of the rate", r.Per, time.Millisecond, maxRatePeriod))
 }
 
 func (q QueueConfig) checkRoutes(name string) error {
 	for _, pattern := range q.Bindings {
 		if err := topic.CheckPattern(pattern); err != nil {
-			return errorf(ErrInvalid, "the binding %.300q is wrong: %w", pattern, err)
+			return errkind.Errorf(ErrInvalid, "the binding %.300q is wrong: %w", pattern, err)
 		}
 	}
 	switch {
 	case len(q.Bindings) > maxBindings:
-		return errorf(ErrInvalid, "there are %d bindings, and the limit is %d", len(q.Bindings), maxBindings)
+		return errkind.Errorf(ErrInvalid, "there are %d bindings, and the limit is %d", len(q.Bindings), maxBindings)
 	case q.DeadLetterTo != "" && q.DeadLetterTopic != "":
-		return errorf(ErrInvalid, "dead letters go to a queue or to a topic, not to both: clear one of them")
+		return errkind.Errorf(ErrInvalid, "dead letters go to a queue or to a topic, not to both: clear one of them")
 	case q.DeadLetterTo == name:
-		return errorf(ErrInvalid, "queue %q cannot take its own dead letters: give its messages more attempts instead", name)
+		return errkind.Errorf(ErrInvalid, "queue %q cannot take its own dead letters: give its messages more attempts instead", name)
 	case q.DeadLetterTo != "":
-		return checkQueueName(q.DeadLetterTo)
+		return limit.QueueName(q.DeadLetterTo)
 	case q.DeadLetterTopic != "":
-		return checkTopic(q.DeadLetterTopic)
-	}
-	return nil
-}
-
-func checkRange[T int | time.Duration](what string, value, low, high T) error {
-	if value < low || value > high {
-		return errorf(ErrInvalid, "the %s is %v, and must be from %v to %v", what, value, low, high)
+		return limit.Topic(q.DeadLetterTopic)
 	}
 	return nil
 }

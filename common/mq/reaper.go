@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
-	"time"
 
-	"github.com/duestream/duestream/common/internal/store"
-	"github.com/duestream/duestream/common/internal/wheel"
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/reap"
 )
 
 // ReaperConfig configures a [Reaper]. The zero value is ready to use.
@@ -26,25 +25,25 @@ type ReaperConfig struct {
 // One is enough, and any number may run at once.
 type Reaper struct {
 	client *Client
-	config ReaperConfig
+	config reap.Config
 }
 
 // NewReaper checks its arguments, and does not contact Redis.
 func NewReaper(client *Client, cfg ReaperConfig) (*Reaper, error) {
 	if client == nil {
-		return nil, errorf(ErrInvalid, "a reaper needs a client")
+		return nil, errkind.Errorf(ErrInvalid, "a reaper needs a client")
 	}
 	cfg.FloodRate = cmp.Or(cfg.FloodRate, 10_000)
-	if err := checkRange("flood rate", cfg.FloodRate, 1000, 250_000); err != nil {
+	if err := limit.Range("flood rate", cfg.FloodRate, 1000, 250_000); err != nil {
 		return nil, err
 	}
-	return &Reaper{client: client, config: cfg}, nil
+	return &Reaper{client: client, config: reap.Config{FloodRate: cfg.FloodRate, Store: client.store, Log: client.log, Outage: client.outage}}, nil
 }
 
 // Run tends the queues until ctx ends, and then returns nil. While Redis is away, Run waits for it.
 // It returns an error only for what waiting cannot mend, such as a wrong password.
 func (r *Reaper) Run(ctx context.Context) error {
-	done, err := r.client.reaping()
+	done, err := r.client.telemetry.Reaping(r.client.observeQueues)
 	if err != nil {
 		return fmt.Errorf("setting up the metrics: %w", err)
 	}
@@ -52,45 +51,6 @@ func (r *Reaper) Run(ctx context.Context) error {
 	if err := r.client.awaitRedis(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	round := &round{Reaper: r, wake: make(chan struct{}, 1), shards: map[shardID]progress{}, alarms: wheel.NewAlarms[shardID]()}
-	defer r.client.store.ListenAsReaper(round.hear)()
-	var goroutines sync.WaitGroup
-	defer goroutines.Wait()
-	goroutines.Go(func() { round.discover(ctx) })
-	round.run(ctx, &goroutines)
+	reap.New(r.config).Run(ctx)
 	return nil
-}
-
-// tend makes one visit to a shard, and does what that leaves for Go.
-func (c *Client) tend(ctx context.Context, shard *store.Shard, pace int) (store.Visit, error) {
-	visit, err := shard.Tend(ctx, pace)
-	if visit.Reclaimed > 0 {
-		c.log.Warn("took back messages whose leases ran out", "queue", shard.Queue, "count", visit.Reclaimed)
-	}
-	if visit.Trimmed > 0 {
-		c.log.Error("another client deleted running messages from the stream", "queue", shard.Queue, "count", visit.Trimmed)
-	}
-	if err == nil && len(visit.Crons) > 0 {
-		err = c.fireCrons(ctx, shard, visit)
-	}
-	if err == nil && visit.Outbox {
-		err = c.forward(ctx, shard)
-	}
-	return visit, err
-}
-
-// unreadableCronWait is how long a schedule that this reaper cannot read is left for another.
-const unreadableCronWait = time.Minute
-
-func (c *Client) fireCrons(ctx context.Context, shard *store.Shard, visit store.Visit) error {
-	for i := range visit.Crons {
-		due := &visit.Crons[i]
-		var err error
-		if due.Next, err = nextTick(due.Name, due.Timing, visit.Now); err != nil {
-			c.log.Error("cannot fire a schedule: if its time zone is right, install tzdata or import time/tzdata",
-				"queue", shard.Queue, "schedule", due.Name, "error", err)
-			due.Next, due.Skip = visit.Now+millis(unreadableCronWait), true
-		}
-	}
-	return shard.FireCrons(ctx, visit.Crons)
 }

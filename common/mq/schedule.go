@@ -3,13 +3,13 @@ package mq
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/duestream/duestream/common/internal/cron"
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -56,11 +56,11 @@ func (s *Schedule) Validate() error {
 func (s *Schedule) stored(now int64) (*store.Schedule, error) {
 	var out store.Outgoing
 	message := Message{Queue: s.Queue, Key: s.Name, Kind: s.Kind, Body: s.Body, Headers: s.Headers, TTL: s.TTL, Retry: s.Retry}
-	timing := store.Timing{Every: millis(s.Every), Cron: s.Cron, Zone: s.TimeZone}
-	err := cmp.Or(s.checkTiming(), message.prepare(&out), checkLabel("owner", s.Owner), checkRange("size of the body", len(s.Body), 0, maxScheduleBody))
+	timing := store.Timing{Every: millis.Of(s.Every), Cron: s.Cron, Zone: s.TimeZone}
+	err := cmp.Or(s.checkTiming(), message.prepare(&out), limit.Label("owner", s.Owner), limit.Range("size of the body", len(s.Body), 0, maxScheduleBody))
 	var next int64
 	if err == nil {
-		next, err = nextTick(s.Name, timing, now)
+		next, err = timing.Next(s.Name, now)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("schedule %.80q: %w", s.Name, err)
@@ -71,28 +71,15 @@ func (s *Schedule) stored(now int64) (*store.Schedule, error) {
 func (s *Schedule) checkTiming() error {
 	switch {
 	case s.Name == "":
-		return errorf(ErrInvalid, "it has no name")
+		return errkind.Errorf(ErrInvalid, "it has no name")
 	case (s.Every == 0) == (s.Cron == ""):
-		return errorf(ErrInvalid, "it needs exactly one of an interval (every) and a cron expression")
+		return errkind.Errorf(ErrInvalid, "it needs exactly one of an interval (every) and a cron expression")
 	case s.Cron != "":
 		return nil
 	case s.TimeZone != "":
-		return errorf(ErrInvalid, "a time zone goes only with a cron expression")
+		return errkind.Errorf(ErrInvalid, "a time zone goes only with a cron expression")
 	}
-	return checkRange("interval", s.Every, minInterval, maxDelay)
-}
-
-func nextTick(name string, timing store.Timing, now int64) (int64, error) {
-	if timing.Every > 0 {
-		digest := sha256.Sum256([]byte(name))
-		phase := int64(binary.BigEndian.Uint64(digest[:])>>1) % timing.Every
-		return now + timing.Every - (now+timing.Every-phase)%timing.Every, nil
-	}
-	schedule, err := cron.Parse(timing.Cron, timing.Zone)
-	if err != nil {
-		return 0, errorf(ErrInvalid, "%w", err)
-	}
-	return schedule.Next(time.UnixMilli(now)).UnixMilli(), nil
+	return limit.Range("interval", s.Every, minInterval, limit.MaxDelay)
 }
 
 // PutSchedulesResult counts the schedules that were created or replaced.
@@ -102,7 +89,7 @@ type PutSchedulesResult struct{ Saved int }
 // and owner are unchanged keeps its next tick. If any is invalid, none is written. With any other
 // error, the result says how far it got, and the call is safe to repeat.
 func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) (result PutSchedulesResult, err error) {
-	now, err := c.store.Now(ctx)
+	now, err := c.store.Conn.Now(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -117,10 +104,10 @@ func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) (resul
 	for name, group := range byQueue {
 		queue, err := c.store.Open(ctx, name, store.Create)
 		for i := 0; err == nil && i < len(group); i++ {
-			err = checkBody(name, group[i].Body, queue.Settings.MaxBody)
+			err = limit.Body(name, group[i].Body, queue.Settings.MaxBody)
 		}
 		if err != nil {
-			return result, inQueue(name, err)
+			return result, store.InQueue(name, err)
 		}
 	}
 	for name, group := range byQueue {
@@ -133,7 +120,7 @@ func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) (resul
 			return nil
 		})
 		if err != nil {
-			return result, inQueue(name, err)
+			return result, store.InQueue(name, err)
 		}
 		result.Saved += len(group)
 	}
@@ -147,12 +134,13 @@ type DeleteSchedulesResult struct{ Deleted int }
 // their checkpoints.
 func (c *Client) DeleteSchedules(ctx context.Context, queue string, names ...string) (result DeleteSchedulesResult, err error) {
 	if slices.Contains(names, "") {
-		return result, errorf(ErrInvalid, "a schedule's name is empty")
+		return result, errkind.Errorf(ErrInvalid, "a schedule's name is empty")
 	}
 	err = c.withQueue(ctx, queue, func(queue *store.Queue) error {
 		for shard, part := range byShardOfKey(queue, names, func(name string) string { return name }) {
 			count, err := shard.DeleteSchedules(ctx, part)
-			if result.Deleted += count; err != nil {
+			result.Deleted += count
+			if err != nil {
 				return err
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -51,9 +52,9 @@ func (i *Inspector) Schedules(ctx context.Context, filter ScheduleFilter) (Sched
 
 func newScheduleInfo(queue *store.Queue, s *store.Schedule) ScheduleInfo {
 	e := &s.Envelope
-	info := ScheduleInfo{NextAt: instant(s.Next), Schedule: Schedule{
-		Name: e.Key, Queue: queue.Name, Every: duration(s.Timing.Every), Cron: s.Timing.Cron, TimeZone: s.Timing.Zone,
-		Kind: e.Kind, Body: s.Body, Headers: e.Headers, TTL: duration(e.TTL), Retry: newRetryPolicy(e.Retry), Owner: s.Owner,
+	info := ScheduleInfo{NextAt: millis.Time(s.Next), Schedule: Schedule{
+		Name: e.Key, Queue: queue.Name, Every: millis.Duration(s.Timing.Every), Cron: s.Timing.Cron, TimeZone: s.Timing.Zone,
+		Kind: e.Kind, Body: s.Body, Headers: e.Headers, TTL: millis.Duration(e.TTL), Retry: newRetryPolicy(e.Retry), Owner: s.Owner,
 	}}
 	if s.Run != nil {
 		info.Run = new(newInfo(queue, s.Run))

@@ -4,46 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"time"
 
+	"github.com/duestream/duestream/common/internal/send"
 	"github.com/duestream/duestream/common/internal/store"
 )
-
-// Outcome is what a send did.
-type Outcome string
-
-const (
-	// Created means that the message was stored.
-	Created Outcome = store.Created
-	// Duplicate means that nothing was stored, as another message has the key.
-	Duplicate Outcome = store.Duplicate
-	// Replaced means that the message was stored in place of the one that had the key.
-	Replaced Outcome = store.Replaced
-)
-
-// Receipt is the result of sending one message.
-type Receipt struct {
-	// ID and DueAt are those of the message that now has the key, if the outcome is [Duplicate].
-	ID         string
-	Queue, Key string
-	Outcome    Outcome
-	DueAt      time.Time
-	// Err says why the message was not accepted, in which case there is no ID or Outcome.
-	Err error
-	// Copies has a receipt for each queue, if the message went to a topic. The message itself then
-	// has no ID or Queue, and has the outcome of its first copy that is no duplicate.
-	Copies []Receipt
-}
 
 // Send stores a message. If its queue is full, Send waits for room until ctx ends, unless the
 // message has NoWait. A duplicate is an outcome, not an error.
 func (c *Client) Send(ctx context.Context, message Message) (Receipt, error) {
 	messages, receipts := []Message{message}, make([]Receipt, 1)
-	ctx, sending := c.telemetry.startSend(ctx, messages)
-	sending.stamp.apply(messages)
-	c.sendWindow(ctx, messages, receipts)
-	sending.end(ctx, receipts, receipts[0].Err)
+	ctx, record := c.recordSend(ctx, messages)
+	c.sendWindow(ctx, withTrace(record.carrier, messages), receipts)
+	record.end(ctx, receipts, receipts[0].Err)
 	return receipts[0], receipts[0].Err
 }
 
@@ -51,14 +25,14 @@ func (c *Client) Send(ctx context.Context, message Message) (Receipt, error) {
 // atomic: if the error is not nil, it wraps the first failure, and the receipts tell which failed.
 func (c *Client) SendBatch(ctx context.Context, messages []Message) (receipts []Receipt, err error) {
 	receipts = make([]Receipt, len(messages))
-	ctx, sending := c.telemetry.startSend(ctx, messages)
-	defer func() { sending.end(ctx, receipts, err) }()
+	ctx, record := c.recordSend(ctx, messages)
+	defer func() { record.end(ctx, receipts, err) }()
 	var first, outage error
 	failed := 0
 	for start := 0; start < len(messages); start += store.MaxBatch {
 		end := min(start+store.MaxBatch, len(messages))
 		if outage == nil {
-			c.sendWindow(ctx, sending.stamped(messages[start:end]), receipts[start:end])
+			c.sendWindow(ctx, withTrace(record.carrier, messages[start:end]), receipts[start:end])
 		}
 		for i := start; i < end; i++ {
 			if receipts[i].Outcome != "" {
@@ -67,7 +41,8 @@ func (c *Client) SendBatch(ctx context.Context, messages []Message) (receipts []
 			if receipts[i].Err == nil {
 				receipts[i] = Receipt{Queue: messages[i].Queue, Key: messages[i].Key, Err: outage}
 			}
-			if failed++; first == nil {
+			failed++
+			if first == nil {
 				first = fmt.Errorf("message %d: %w", i, receipts[i].Err)
 			}
 		}
@@ -80,4 +55,63 @@ func (c *Client) SendBatch(ctx context.Context, messages []Message) (receipts []
 		return receipts, fmt.Errorf("%d of %d messages failed; %w", failed, len(messages), first)
 	}
 	return receipts, nil
+}
+
+// sendWindow fills in the receipts of at most store.MaxBatch messages.
+func (c *Client) sendWindow(ctx context.Context, messages []Message, receipts []Receipt) {
+	if plain := asPlain(messages); plain != nil {
+		queue := messages[0].Queue
+		c.sender.SendPlain(ctx, queue, plain, func(i int, sent store.Sent, err error) { receipts[i] = newReceipt(queue, "", sent, err) })
+	}
+	var unsent []int
+	for i := range receipts {
+		if !receipts[i].done() {
+			unsent = append(unsent, i)
+		}
+	}
+	if unsent == nil {
+		return
+	}
+	batch, release := send.NewBatch(len(unsent))
+	defer release()
+	for n, i := range unsent {
+		out := &batch[n]
+		out.Queue, out.NoWait = messages[i].Queue, messages[i].NoWait
+		out.Err = messages[i].prepare(&out.Outgoing)
+	}
+	c.sender.Send(ctx, batch)
+	for n, i := range unsent {
+		out := &batch[n]
+		receipts[i] = newReceipt(out.Queue, messages[i].Key, out.Sent, out.Err)
+		if out.Copies != nil {
+			receipts[i].addCopies(messages[i].Topic, out.Copies)
+		}
+	}
+}
+
+// asPlain returns nil unless all the messages are valid, plain and for one queue.
+func asPlain(messages []Message) (plain []store.Plain) {
+	var labels store.Labels
+	for i := range messages {
+		m := &messages[i]
+		if i == 0 || !m.sameButForBody(&messages[i-1]) {
+			var out store.Outgoing
+			if m.Queue != messages[0].Queue || m.Topic != "" || m.prepare(&out) != nil || !out.IsPlain() {
+				return nil
+			}
+			labels = out.Envelope.Labels()
+		}
+		if plain == nil {
+			plain = make([]store.Plain, len(messages))
+		}
+		plain[i] = store.Plain{Labels: labels, Body: m.Body}
+	}
+	return plain
+}
+
+// sameButForBody saves preparing each message of a batch. A test holds it to every field.
+func (m *Message) sameButForBody(other *Message) bool {
+	return m.Queue == other.Queue && m.Topic == other.Topic && m.Kind == other.Kind && m.Key == other.Key &&
+		m.When == other.When && m.TTL == other.TTL && m.OnConflict == other.OnConflict && m.DedupeFor == other.DedupeFor &&
+		m.Retry == other.Retry && m.NoWait == other.NoWait && (len(m.Headers)+len(other.Headers) == 0 || maps.Equal(m.Headers, other.Headers))
 }

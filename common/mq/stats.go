@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -62,7 +64,8 @@ func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, 
 		stats := QueueStats{Queue: queue.Name, Config: newQueueConfig(queue.Settings), ReaperAlive: true}
 		var failure error
 		for _, shard := range queue.Shards {
-			switch snapshot, err := shard.Snapshot(ctx); {
+			snapshot, err := shard.Snapshot(ctx)
+			switch {
 			case errors.Is(err, ErrUnavailable):
 				stats.ShardsDown, failure = stats.ShardsDown+1, err
 			case err != nil:
@@ -79,13 +82,13 @@ func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, 
 }
 
 func (q *QueueStats) add(s *store.Snapshot) {
-	if tended := instant(s.Tended); q.At.IsZero() || tended.Before(q.TendedAt) {
+	if tended := millis.Time(s.Tended); q.At.IsZero() || tended.Before(q.TendedAt) {
 		q.TendedAt = tended
 	}
-	q.At = instant(s.Now)
+	q.At = millis.Time(s.Now)
 	q.ReaperAlive = q.ReaperAlive && s.Now-s.Tended < reaperSilence.Milliseconds()
-	q.OldestReady = max(q.OldestReady, duration(s.OldestReady))
-	q.Overdue = max(q.Overdue, duration(s.Overdue))
+	q.OldestReady = max(q.OldestReady, millis.Duration(s.OldestReady))
+	q.Overdue = max(q.Overdue, millis.Duration(s.Overdue))
 	q.Consumers = max(q.Consumers, s.Consumers)
 
 	q.Scheduled += s.Scheduled
@@ -105,7 +108,7 @@ func (q *QueueStats) add(s *store.Snapshot) {
 	q.Totals.Trimmed += s.Totals.Trimmed
 
 	if s.Mark.At > 0 {
-		seconds := max(duration(s.Now-s.Mark.At).Seconds(), 1)
+		seconds := max(millis.Duration(s.Now-s.Mark.At).Seconds(), 1)
 		q.Rates.Sent += float64(s.Totals.Sent-s.Mark.Sent) / seconds
 		q.Rates.Handled += float64(s.Totals.Handled-s.Mark.Handled) / seconds
 		q.Rates.Failed += float64(s.Totals.Failed-s.Mark.Failed) / seconds
@@ -125,16 +128,16 @@ type Timeline struct {
 
 // Timeline counts what comes due in each of up to 1,000 steps.
 func (i *Inspector) Timeline(ctx context.Context, queue string, step time.Duration, steps int) (Timeline, error) {
-	if err := errors.Join(checkRange("step", step, time.Millisecond, maxDelay), checkRange("number of steps", steps, 1, 1000)); err != nil {
+	if err := errors.Join(limit.Range("step", step, time.Millisecond, limit.MaxDelay), limit.Range("number of steps", steps, 1, 1000)); err != nil {
 		return Timeline{}, err
 	}
-	now, err := i.client.store.Now(ctx)
+	now, err := i.client.store.Conn.Now(ctx)
 	if err != nil {
 		return Timeline{}, err
 	}
 	times := make([]int64, steps+1)
 	for n := range times {
-		times[n] = now + int64(n)*millis(step)
+		times[n] = now + int64(n)*millis.Of(step)
 	}
 	counts := make([]int64, steps+2)
 	err = i.client.withQueue(ctx, queue, func(queue *store.Queue) error {
@@ -151,5 +154,5 @@ func (i *Inspector) Timeline(ctx context.Context, queue string, step time.Durati
 		}
 		return nil
 	})
-	return Timeline{Start: instant(now), Overdue: counts[0], Steps: counts[1 : steps+1 : steps+1], Later: counts[steps+1]}, err
+	return Timeline{Start: millis.Time(now), Overdue: counts[0], Steps: counts[1 : steps+1 : steps+1], Later: counts[steps+1]}, err
 }

@@ -160,7 +160,7 @@ func (m *machine) readShard(t *rapid.T, shard *store.Shard, consumer string, cou
 	for _, entry := range entries {
 		message := m.byID(entry.ID)
 		same(t, "the entry was ready", slices.Contains(ready, message), true)
-		same(t, "entry", newInfo(m.queue, &store.Found{Message: entry.Message, State: string(Ready)}), m.infoOf(message))
+		same(t, "entry", newInfo(m.queue, &store.Found{Message: entry.Message, Standing: store.Standing{State: string(Ready)}}), m.infoOf(message))
 		same(t, "checkpoint", string(entry.Checkpoint), m.checkpoints[message.Key])
 		expires := entry.Expires(m.queue.Settings.TTL)
 		same(t, "too late to start", expires != 0 && expires <= now, m.expired(message))

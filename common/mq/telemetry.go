@@ -4,122 +4,143 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/metric"
-	"go.opentelemetry.io/otel/trace"
-	"go.opentelemetry.io/otel/trace/noop"
+	"github.com/duestream/duestream/common/internal/observe"
+	"github.com/duestream/duestream/common/internal/store"
 )
 
-const scopeName = "github.com/duestream/duestream/common/mq"
+// What follows tells package observe about this package's types.
 
-// The attributes of OpenTelemetry's messaging conventions, and those that this package adds.
-const (
-	systemAttribute        = attribute.Key("messaging.system")
-	operationNameAttribute = attribute.Key("messaging.operation.name")
-	operationTypeAttribute = attribute.Key("messaging.operation.type")
-	destinationAttribute   = attribute.Key("messaging.destination.name")
-	idAttribute            = attribute.Key("messaging.message.id")
-	batchSizeAttribute     = attribute.Key("messaging.batch.message_count")
-	errorTypeAttribute     = attribute.Key("error.type")
-
-	keyAttribute     = attribute.Key("duestream.message.key")
-	kindAttribute    = attribute.Key("duestream.message.kind")
-	attemptAttribute = attribute.Key("duestream.message.attempt")
-	outcomeAttribute = attribute.Key("duestream.outcome")
-
-	// The labels of the metrics that are named duestream.*.
-	queueLabel   = attribute.Key("queue")
-	outcomeLabel = attribute.Key("outcome")
-)
-
-// telemetry is what a client records. With its zero value it does nothing.
-type telemetry struct {
-	// propagates is true even with a provider that records nothing, when tracer is nil.
-	propagates bool
-	tracer     trace.Tracer
-	meters     *meters // nil without a provider
+// A sendRecord is one call of Send or SendBatch, as telemetry sees it. All its messages carry the one
+// span, so those that were alike still are, and go to Redis as one append.
+type sendRecord struct {
+	observe.Send
+	carrier observe.Carrier
 }
 
-type meters struct {
-	metric.Meter
-	sent, consumed, attempts    metric.Int64Counter
-	sending, handling, lateness metric.Float64Histogram
-
-	sendLabels sendLabels
-	reapers    atomic.Int64 // that are running
-	reportOnce sync.Once
-}
-
-// secondsBuckets run from a call to Redis to a handler's default timeout.
-var secondsBuckets = []float64{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800}
-
-func newTelemetry(tracers trace.TracerProvider, provider metric.MeterProvider) (telemetry, error) {
-	t := telemetry{propagates: tracers != nil}
-	if _, silent := tracers.(noop.TracerProvider); t.propagates && !silent {
-		t.tracer = tracers.Tracer(scopeName)
+func (c *Client) recordSend(ctx context.Context, messages []Message) (context.Context, sendRecord) {
+	var record sendRecord
+	if c.telemetry.Off() || len(messages) == 0 {
+		return ctx, record
 	}
-	if provider == nil {
-		return t, nil
+	ctx, record.Send = c.telemetry.StartSend(ctx, func() string { return sharedDestination(messages) })
+	for i := 0; i < len(messages) && record.Traced(); i++ {
+		record.Link(messages[i].Headers)
 	}
-	m := &meters{Meter: provider.Meter(scopeName)}
-	var failures error
-	counter := func(name, unit, description string) metric.Int64Counter {
-		instrument, err := m.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
-		failures = errors.Join(failures, err)
-		return instrument
+	record.carrier = c.telemetry.Carrier(ctx)
+	return ctx, record
+}
+
+// sharedDestination is empty unless all the messages go to one queue or topic, with a proper name.
+func sharedDestination(messages []Message) string {
+	first := &messages[0]
+	for i := range messages {
+		if messages[i].Queue != first.Queue || messages[i].Topic != first.Topic {
+			return ""
+		}
 	}
-	seconds := func(name, description string) metric.Float64Histogram {
-		instrument, err := m.Float64Histogram(name,
-			metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(secondsBuckets...))
-		failures = errors.Join(failures, err)
-		return instrument
+	if first.checkDestination() != nil {
+		return ""
 	}
-	m.sent = counter("messaging.client.sent.messages", "{message}", "Messages that this process tried to send.")
-	m.consumed = counter("messaging.client.consumed.messages", "{message}", "Messages given to a handler.")
-	m.attempts = counter("duestream.attempts", "{attempt}", "Attempts that this process settled, by outcome.")
-	m.sending = seconds("messaging.client.operation.duration", "How long a send or a batch took.")
-	m.handling = seconds("messaging.process.duration", "How long a handler took.")
-	m.lateness = seconds("duestream.lateness", "How long after it was due an attempt started.")
-	t.meters = m
-	return t, failures
+	return first.Queue + first.Topic
 }
 
-func (t *telemetry) off() bool { return !t.propagates && t.meters == nil }
-
-// describeOperation gives the attributes that spans and metrics share. It leaves out what is empty.
-func describeOperation(operation, destination, errorType string) []attribute.KeyValue {
-	return withoutEmpty(
-		systemAttribute.String("duestream"), operationNameAttribute.String(operation), operationTypeAttribute.String(operation),
-		destinationAttribute.String(destination), errorTypeAttribute.String(errorType))
+// withTrace returns messages that carry a trace, and leaves the caller's as they are.
+func withTrace(carrier observe.Carrier, messages []Message) []Message {
+	if carrier == nil {
+		return messages
+	}
+	messages = slices.Clone(messages)
+	for i := range messages {
+		messages[i].Headers = carrier.AddTo(messages[i].Headers)
+	}
+	return messages
 }
 
-func withoutEmpty(attributes ...attribute.KeyValue) []attribute.KeyValue {
-	return slices.DeleteFunc(attributes, func(a attribute.KeyValue) bool {
-		return a.Value.Type() == attribute.STRING && a.Value.AsString() == ""
-	})
+func (r *sendRecord) end(ctx context.Context, receipts []Receipt, err error) {
+	if r.Telemetry == nil {
+		return
+	}
+	r.count(ctx, receipts)
+	first := &receipts[0]
+	summary := observe.SendSummary{Count: len(receipts), Queue: first.Queue, ID: first.ID, Key: first.Key, Outcome: string(first.Outcome), Err: err}
+	if slices.ContainsFunc(receipts, func(other Receipt) bool { return other.Queue != first.Queue }) {
+		summary.Queue = ""
+	}
+	r.End(ctx, &summary)
 }
 
-// labels are a set of attributes, ready to be passed to an instrument without allocating.
-type labels struct {
-	add    []metric.AddOption
-	record []metric.RecordOption
+// count counts a topic's copies under their queues, since the name of a topic often has an id in it.
+func (r *sendRecord) count(ctx context.Context, receipts []Receipt) {
+	for len(receipts) > 0 {
+		first, run := &receipts[0], 1
+		if first.Copies != nil {
+			r.count(ctx, first.Copies)
+		} else {
+			for first.Err == nil && run < len(receipts) && receipts[run].Err == nil && receipts[run].Queue == first.Queue {
+				run++
+			}
+			r.Count(ctx, first.Queue, run, first.Err)
+		}
+		receipts = receipts[run:]
+	}
 }
 
-func newLabels(attributes ...attribute.KeyValue) labels {
-	option := metric.WithAttributeSet(attribute.NewSet(attributes...))
-	return labels{[]metric.AddOption{option}, []metric.RecordOption{option}}
+var errNoReturn = errors.New("the handler panicked")
+
+// call calls the handler and, unless telemetry is off, records how it ends.
+func (c *Consumer) call(ctx context.Context, delivery *Delivery, entry *store.Entry) error {
+	if c.config.Attempts == nil {
+		return c.handler(ctx, delivery)
+	}
+	ctx, attempt := c.config.Attempts.Start(ctx, delivery.Queue, &entry.Envelope)
+	fault, err := observe.FaultPanic, errNoReturn
+	defer func() { attempt.End(ctx, fault, err) }()
+	err = c.handler(ctx, delivery)
+	fault = faultOf(ctx, err)
+	if len(delivery.followUps) > 0 {
+		delivery.followUps = withTrace(attempt.Carrier(ctx), delivery.followUps)
+	}
+	return err
 }
 
-func recordSince(ctx context.Context, histogram metric.Float64Histogram, start time.Time, with labels) {
-	histogram.Record(ctx, time.Since(start).Seconds(), with.record...)
+func faultOf(ctx context.Context, err error) observe.Fault {
+	if err == nil {
+		return observe.NoFault
+	}
+	_, snoozed := errors.AsType[*SnoozeError](err)
+	_, permanent := errors.AsType[*PermanentError](err)
+	switch {
+	case snoozed:
+		return observe.NoFault
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return observe.FaultTimeout
+	case ctx.Err() != nil:
+		return observe.FaultInterrupted
+	case permanent:
+		return observe.FaultRejected
+	}
+	return observe.FaultError
 }
 
-func markFailed(span trace.Span, errorType string, err error) {
-	span.SetAttributes(errorTypeAttribute.String(errorType))
-	span.SetStatus(codes.Error, errorText(err))
+// observeQueues reads every queue for its metrics.
+func (c *Client) observeQueues(ctx context.Context) ([]observe.Queue, error) {
+	all, err := NewInspector(c).Stats(ctx)
+	if err != nil {
+		c.outage.Failed("read the queues for their metrics", err)
+	}
+	var queues []observe.Queue
+	for i := range all {
+		q := &all[i]
+		// The sum of some shards would pass for a backlog that shrank, or a counter that was reset.
+		if q.ShardsDown > 0 {
+			continue
+		}
+		queues = append(queues, observe.Queue{
+			Name: q.Queue, Scheduled: q.Scheduled, Ready: q.Ready, Running: q.Running, Dead: q.Dead, Outbox: q.Outbox,
+			OldestReady: q.OldestReady, Overdue: q.Overdue, Consumers: q.Consumers, ReaperAlive: q.ReaperAlive,
+			Capacity: q.Config.Capacity, Paused: q.Config.Paused, Totals: store.Totals(q.Totals),
+		})
+	}
+	return queues, err
 }

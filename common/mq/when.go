@@ -1,6 +1,12 @@
 package mq
 
-import "time"
+import (
+	"time"
+
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/millis"
+)
 
 // When is a due time. The zero value is now.
 type When struct {
@@ -19,11 +25,11 @@ func At(t time.Time) When { return When{at: t, fixed: true} }
 func (w When) resolve() (delay, due int64, err error) {
 	switch {
 	case !w.fixed:
-		return millis(w.delay), 0, checkDuration("delay", w.delay)
+		return millis.Of(w.delay), 0, limit.Duration("delay", w.delay)
 	case !w.at.After(time.Unix(0, 0)):
-		return 0, 0, errorf(ErrInvalid, "the due time %s is not after 1970", w.at.Format(time.RFC3339))
-	case time.Until(w.at) > maxDelay:
-		return 0, 0, errorf(ErrInvalid, "the due time %s is past the limit of 100 years from now", w.at.Format(time.RFC3339))
+		return 0, 0, errkind.Errorf(ErrInvalid, "the due time %s is not after 1970", w.at.Format(time.RFC3339))
+	case time.Until(w.at) > limit.MaxDelay:
+		return 0, 0, errkind.Errorf(ErrInvalid, "the due time %s is past the limit of 100 years from now", w.at.Format(time.RFC3339))
 	}
 	return 0, w.at.Add(time.Millisecond - 1).UnixMilli(), nil
 }
@@ -38,13 +44,14 @@ func (w When) MarshalText() ([]byte, error) {
 
 // UnmarshalText reads what [When.MarshalText] gives.
 func (w *When) UnmarshalText(text []byte) error {
-	var at time.Time
 	if delay, err := time.ParseDuration(string(text)); err == nil {
 		*w = After(delay)
-	} else if at.UnmarshalText(text) == nil {
-		*w = At(at)
-	} else {
-		return errorf(ErrInvalid, "the due time %.80q is neither a delay such as 30m nor a time in RFC 3339", text)
+		return nil
 	}
+	var at time.Time
+	if err := at.UnmarshalText(text); err != nil {
+		return errkind.Errorf(ErrInvalid, "the due time %.80q is neither a delay such as 30m nor a time in RFC 3339", text)
+	}
+	*w = At(at)
 	return nil
 }

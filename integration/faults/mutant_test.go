@@ -58,20 +58,17 @@ func TestTheFaultHarnessCatchesAMissingGuard(t *testing.T) {
 		"owner check": {
 			program: "consumer",
 			edits: []luaEdit{
-				{"prelude/2_holding.lua", "  return held\n", "  return setmetatable(held, {__index = function() return 0 end})\n"},
-				{"ack.lua", "if unrivalled() then", "if true then"},
+				{"lib/holding.lua", "  return held\n", "  return setmetatable(held, {__index = function() return 0 end})\n"},
+				{"scripts/ack.lua", "if unrivalled() then", "if true then"},
 			},
 			fault: faults.StopConsumer,
 			want:  []faults.Breach{faults.StaleResult, faults.Twice, faults.WrongTotals},
 		},
 		"replay guard": {
 			program: "producer",
-			edits: []luaEdit{
-				{"prelude/1_shard.lua", "  if record then\n", "  if false then\n"},
-				{"append.lua", "if record then\n", "if false then\n"},
-			},
-			fault: faults.LoseReplies,
-			want:  []faults.Breach{faults.Twice, faults.WrongTotals},
+			edits:   []luaEdit{{"lib/once.lua", "  if last_call then\n", "  if false then\n"}},
+			fault:   faults.LoseReplies,
+			want:    []faults.Breach{faults.Twice, faults.WrongTotals},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

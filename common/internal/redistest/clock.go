@@ -42,7 +42,7 @@ const takeTime = `local stopped_at = table.remove(ARGV) `
 
 var rewrite = strings.NewReplacer(
 	`call('TIME')`, `{stopped_at:sub(1, -4), stopped_at:sub(-3) .. '000'}`,
-	`'XADD', STREAM, '*'`, `'XADD', STREAM, stopped_at .. '-*'`,
+	`'XADD', STREAM, entry or '*'`, `'XADD', STREAM, entry or stopped_at .. '-*'`,
 )
 
 func (c *Clock) process(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var appendScript = durable(joinLua("append")).withKeys(appendKeys)
+var appendScript = newDurableScript("append")
 
 // Plain is a message that is due now, and has no key or TTL. It costs a stream entry and nothing else.
 type Plain struct {
@@ -78,7 +78,8 @@ func (s *Shard) parseAppended(reply, nonce string, count int) []Sent {
 	var number [20]byte
 	results := make([]Sent, count)
 	for i := range results {
-		if results[i].Outcome = Full; i < stored {
+		results[i].Outcome = Full
+		if i < stored {
 			start := ids.Len()
 			ids.WriteString(prefix)
 			ids.Write(strconv.AppendUint(number[:0], sequence+uint64(i), 10))

@@ -2,17 +2,16 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 var (
-	cancelScript     = durable(newScript("cancel"))
-	rescheduleScript = durable(newScript("reschedule"))
-	redriveScript    = durable(newScript("redrive"))
-	purgeScript      = durable(newScript("purge"))
+	cancelScript     = newDurableScript("cancel")
+	rescheduleScript = newDurableScript("reschedule")
+	redriveScript    = newDurableScript("redrive")
+	purgeScript      = newDurableScript("purge")
 )
 
 // Ref names a message in a shard by its key or else its ID.
@@ -58,14 +57,6 @@ func (s *Shard) Reschedule(ctx context.Context, ref Ref, delay, due int64) (Chan
 	return parseJSON[Change](s.runOnce(ctx, rescheduleScript, ref.Key, ref.ID, delay, at))
 }
 
-func parseJSON[T Change | []Change | Snapshot | Consumer](reply string, err error) (T, error) {
-	var value T
-	if err == nil {
-		err = json.Unmarshal([]byte(reply), &value)
-	}
-	return value, err
-}
-
 // The outcomes of a redrive and of a purge, besides Absent and Full.
 const (
 	Redriven = "redriven"
@@ -83,7 +74,7 @@ func (s *Shard) Purge(ctx context.Context, state string, ids []string) ([]string
 	return s.changeEach(ctx, purgeScript, []any{state}, ids)
 }
 
-func (s *Shard) changeEach(ctx context.Context, script *script, args []any, ids []string) ([]string, error) {
+func (s *Shard) changeEach(ctx context.Context, script script, args []any, ids []string) ([]string, error) {
 	var outcomes []string
 	for len(outcomes) < len(ids) {
 		rest := ids[len(outcomes):]

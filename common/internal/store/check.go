@@ -6,12 +6,11 @@ import (
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/store/conn"
 )
 
-var checkScript = newScript("check", consumersPart)
-
-// checkParts are in the order in which mending one can leave work for the next.
-var checkParts = []string{"balance", "stream", "messages", "timers", "dead", "outbox", "ticks", "schedules", "index"}
+var checkScript = newScript("check")
 
 // Damage counts what is wrong with stored data.
 type Damage struct {
@@ -28,22 +27,26 @@ func (s *Shard) Check(ctx context.Context, repair bool, damage *Damage) error {
 	if repair {
 		mode = "repair"
 	}
-	for _, part := range checkParts {
-		for cursor, more := "", true; more; more = cursor != "" {
-			reply, err := s.run(ctx, checkScript, s.revision, mode, part, cursor).Slice()
-			if err != nil {
-				return err
-			}
-			cursor, _ = reply[0].(string)
-			n := elements[int64](reply)
-			damage.Trimmed += max(n[0], 0)
-			damage.StreamLost = damage.StreamLost || n[0] < 0
-			damage.Orphaned += n[1]
-			damage.Stranded += n[2]
-			damage.Damaged += n[3]
+	for part, cursor := 1, ""; part != 0; {
+		step, err := parseJSON[checkStep](s.run(ctx, checkScript, s.revision, mode, part, cursor).Text())
+		if err != nil {
+			return err
 		}
+		damage.Trimmed += max(step.Trimmed, 0)
+		damage.StreamLost = damage.StreamLost || step.Trimmed < 0
+		damage.Orphaned += step.Orphaned
+		damage.Stranded += step.Stranded
+		damage.Damaged += step.Damaged
+		part, cursor = step.Part, step.Cursor
 	}
 	return nil
+}
+
+// A checkStep is what one call found, and where the next goes on. Part is 0 after the last.
+type checkStep struct {
+	Damage
+	Part   int
+	Cursor string
 }
 
 // Stream is a key that is named like a shard's stream.
@@ -57,7 +60,7 @@ var streamForm = regexp.MustCompile(`^[^{]*:\{([^:]+):(\d{1,9})\}:stream$`)
 
 // Streams finds the namespace's streams by SCAN, whether or not their queues are listed.
 func (s *Store) Streams(ctx context.Context) ([]Stream, error) {
-	return fromEachMaster(ctx, s, func(rdb redis.UniversalClient, _ string) ([]Stream, error) {
+	return conn.FromEachMaster(ctx, s.Conn, func(rdb redis.UniversalClient, _ string) ([]Stream, error) {
 		var streams []Stream
 		seen := map[string]bool{}
 		keys := rdb.ScanType(ctx, 0, s.namespace+":{*}:stream", MaxBatch, "stream").Iterator()
@@ -67,12 +70,12 @@ func (s *Store) Streams(ctx context.Context) ([]Stream, error) {
 				continue
 			}
 			length, err := rdb.XLen(ctx, parts[0]).Result()
-			if err != nil && !redirected(err) { // It may be moving to another node.
-				return streams, classify(err)
+			if err != nil && !conn.Redirected(err) { // It may be moving to another node.
+				return streams, conn.Classify(err)
 			}
 			shard, _ := strconv.Atoi(parts[2])
 			seen[parts[0]], streams = true, append(streams, Stream{Key: parts[0], Queue: parts[1], Shard: shard, Length: length})
 		}
-		return streams, classify(keys.Err())
+		return streams, conn.Classify(keys.Err())
 	})
 }

@@ -32,7 +32,8 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 	})
 	// Opening copies the settings to the other shards, and thaws those of a failed reshard.
 	queue, openErr := s.Open(ctx, name, Create)
-	if err = cmp.Or(err, openErr); err == nil && rebound { // Opening does not insist on this.
+	err = cmp.Or(err, openErr)
+	if err == nil && rebound { // Opening does not insist on this.
 		err = s.register(ctx, name, queue.Shards[0].revision, queue.Settings.Bindings)
 	}
 	if err == nil && mostShards > len(queue.Shards) {

@@ -27,7 +27,8 @@ func (s *Shard) parseEntries(reply []byte) ([]Entry, error) {
 		for range r.length() {
 			fields = append(fields, r.bulk())
 		}
-		if s.fillEntry(&entries[i], id, fields, &plain); i > 0 {
+		s.fillEntry(&entries[i], id, fields, &plain)
+		if i > 0 {
 			entries[i].follows = entries[i-1].EntryID
 		}
 	}
@@ -47,14 +48,16 @@ func (s *Shard) fillEntry(entry *Entry, id string, fields [][]byte, plain *plain
 	case ours && plain.text != nil && bytes.Equal(fields[1], plain.text):
 		entry.Nonce, entry.Kind, entry.Body = plain.nonce, plain.kind, fields[3]
 	case ours:
-		if entry.decode(fields[1], fields[3]) && entry.ID == "" && entry.Key == "" && entry.Due == 0 {
+		simple := entry.decode(fields[1], fields[3])
+		if simple && entry.ID == "" && entry.Key == "" && entry.Due == 0 {
 			*plain = plainEnvelope{fields[1], entry.Nonce, entry.Kind}
 		}
 	default:
 		entry.Nonce = s.foreignNonce
 		entry.interpretForeign(fields)
 	}
-	if entry.indexed = entry.ID != ""; !entry.indexed {
+	entry.indexed = entry.ID != ""
+	if !entry.indexed {
 		entry.ID, entry.Due = s.messageID(id, entry.Nonce), entryTime(id)
 	}
 }
@@ -81,7 +84,8 @@ func (r *respReader) length() int {
 	}
 	length := 0
 	for _, digit := range header[1:] {
-		if length = 10*length + int(digit-'0'); digit < '0' || digit > '9' || length > len(r.rest) {
+		length = 10*length + int(digit-'0')
+		if digit < '0' || digit > '9' || length > len(r.rest) {
 			r.err = fmt.Errorf("%w: %.40q", errUnexpectedReply, header)
 			return -1
 		}

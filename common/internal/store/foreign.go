@@ -2,11 +2,14 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/duestream/duestream/common/internal/limit"
 )
 
 // interpretForeign makes a message of the fields, names and values in turn, of an entry that
@@ -47,6 +50,14 @@ func (m *Message) interpretForeign(fields [][]byte) {
 	}
 }
 
+// CheckForeign holds another client's entry to the limits that are the same in every queue.
+func (m *Message) CheckForeign() error {
+	if !m.Foreign {
+		return nil
+	}
+	return cmp.Or(limit.Label("kind", m.Kind), limit.Headers(m.Headers))
+}
+
 // fieldsAsJSON keeps the order of the fields, which a map would lose.
 func fieldsAsJSON(fields [][]byte) []byte {
 	var object bytes.Buffer
@@ -64,7 +75,7 @@ func fieldsAsJSON(fields [][]byte) []byte {
 	return object.Bytes()
 }
 
-// unpackFields undoes the prelude's pack_fields.
+// unpackFields undoes pack_fields in lib/load.lua.
 func unpackFields(packed []byte) [][]byte {
 	var fields [][]byte
 	for len(packed) > 0 {

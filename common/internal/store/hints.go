@@ -2,19 +2,17 @@ package store
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store/conn"
 )
 
 // HintKind says what a hint is about.
@@ -66,8 +64,8 @@ func parseHint(text string) Hint {
 
 // hintHub serves all of a store's listeners from one connection.
 type hintHub struct {
-	store *Store
-	log   *slog.Logger
+	conn *conn.Conn
+	log  *slog.Logger
 
 	mu        sync.Mutex
 	listeners []*listener
@@ -104,55 +102,24 @@ func (h *hintHub) change(edit func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	// A Redis that is frozen can hold up the goroutine for a read timeout, so stop does not wait.
 	h.stop = cancel
-	go func() {
-		var backoff retry.Backoff
-		for h.receive(ctx, byChannel, &backoff) != nil {
-			if backoff.Wait(ctx) != nil {
-				return
-			}
-		}
-	}()
+	go h.listen(ctx, byChannel)
 }
 
-// hintSilence is how long a connection may be silent before a ping tests it.
-const hintSilence = 5 * time.Second
-
-// receive delivers hints until the connection fails, and returns nil if another would fail too.
-func (h *hintHub) receive(ctx context.Context, byChannel map[string][]*listener, backoff *retry.Backoff) error {
-	// Any node of a cluster hears all hints, and go-redis would keep to one even while it is down.
-	node, err := onAnyNode(ctx, h.store, func(rdb redis.UniversalClient) (redis.UniversalClient, error) {
-		if err := rdb.Ping(ctx).Err(); unanswered(err) {
-			return nil, err
-		}
-		return rdb, nil
-	})
-	if err != nil {
-		return err
+// listen delivers hints until ctx ends, on a new connection whenever one fails.
+func (h *hintHub) listen(ctx context.Context, byChannel map[string][]*listener) {
+	var backoff retry.Backoff
+	subscribed := func(channel string) {
+		backoff.Reset()
+		deliver(byChannel[channel], Hint{Kind: HintMissed, Queue: channel[strings.LastIndexByte(channel, ':')+1:]})
 	}
-	subscription := node.Subscribe(ctx, slices.Collect(maps.Keys(byChannel))...)
-	defer subscription.Close()
-	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
-
-	for pinged := false; ; {
-		event, err := subscription.ReceiveTimeout(ctx, hintSilence)
-		if pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded); pinged {
-			err = subscription.Ping(ctx)
-		}
+	received := func(channel, text string) { deliver(byChannel[channel], parseHint(text)) }
+	for ctx.Err() == nil {
+		err := h.conn.Subscribe(ctx, slices.Collect(maps.Keys(byChannel)), subscribed, received)
 		if redis.IsPermissionError(err) {
 			h.log.Warn("Redis does not allow hints, so messages can be a few seconds late: grant this user the channels", "error", err)
-			return nil
+			return
 		}
-		if err != nil {
-			return err
-		}
-		switch event := event.(type) {
-		case *redis.Subscription:
-			backoff.Reset()
-			queue := event.Channel[strings.LastIndexByte(event.Channel, ':')+1:]
-			deliver(byChannel[event.Channel], Hint{Kind: HintMissed, Queue: queue})
-		case *redis.Message:
-			deliver(byChannel[event.Channel], parseHint(event.Payload))
-		}
+		_ = backoff.Wait(ctx) // The loop sees that ctx has ended.
 	}
 }
 

@@ -10,26 +10,36 @@ var (
 // Found is a message and where it stands.
 type Found struct {
 	Message
+	Standing
+}
+
+// Standing is what is known of a message besides its envelope.
+type Standing struct {
 	State     string
 	Consumer  string // if it is running
 	Started   int64  // likewise
 	Successor string // the ID of its replacement, if it was replaced while running
 }
 
-// parseFound reads what the prelude's describe gives.
-func parseFound(parts []string) Found {
-	found := Found{State: parts[0], Consumer: parts[3], Successor: parts[4], Started: parseScore(parts[5])}
+// parseFound reads what lib/describe.lua gives.
+func parseFound(described any) (Found, error) {
+	parts := elements[string](described)
+	if len(parts) == 0 {
+		return Found{Standing: Standing{State: Absent}}, nil
+	}
+	standing, err := parseJSON[Standing](parts[0], nil)
+	found := Found{Standing: standing}
 	found.decode([]byte(parts[1]), []byte(parts[2]))
-	return found
+	return found, err
 }
 
 // Get reads a live message by key, or any message by ID. Its state may be Absent.
 func (s *Shard) Get(ctx context.Context, ref Ref) (Found, error) {
-	parts, err := s.run(ctx, getScript, s.revision, ref.Key, ref.ID).StringSlice()
-	if len(parts) == 0 {
-		return Found{State: Absent}, err
+	described, err := s.run(ctx, getScript, s.revision, ref.Key, ref.ID).Result()
+	if err != nil {
+		return Found{}, err
 	}
-	return parseFound(parts), nil
+	return parseFound(described)
 }
 
 // List reads up to limit messages in a state, after a cursor. The next cursor is "" at the end.
@@ -38,8 +48,12 @@ func (s *Shard) List(ctx context.Context, state string, limit int, cursor string
 	if err != nil {
 		return nil, "", err
 	}
-	for _, message := range reply[1:] {
-		page = append(page, parseFound(elements[string](message)))
+	for _, described := range reply[1:] {
+		found, err := parseFound(described)
+		if err != nil {
+			return nil, "", err
+		}
+		page = append(page, found)
 	}
 	next, _ = reply[0].(string)
 	return page, next, nil

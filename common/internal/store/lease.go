@@ -39,13 +39,13 @@ func (s *Shard) Attend(ctx context.Context, consumer string) error {
 	cmd := redis.NewCmd(ctx, "xreadgroup", "group", group, consumer, "count", 1, "streams", s.stream, "18446744073709551615-0")
 	cmd.SetFirstKeyPos(7)
 	if err := s.process(ctx, cmd); !errors.Is(err, redis.Nil) {
-		return classify(err)
+		return err
 	}
 	return nil
 }
 
 // Heartbeat is how often a consumer renews its leases, or attends: three times in the span that
-// presence in parts/consumers.lua gives.
+// presence in lib/consumers.lua gives.
 func (s *Settings) Heartbeat() time.Duration {
 	return time.Duration(min(s.Lease, 10_000)) * time.Millisecond / 3
 }

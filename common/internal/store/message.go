@@ -15,17 +15,22 @@ const (
 	bodyField     = "body"
 )
 
-// Envelope is all that is stored of a message besides its body. Times are in milliseconds.
+// Envelope is all that is stored of a message besides its body.
 type Envelope struct {
+	Properties
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// Properties are the part of an envelope that == can compare. Times are in milliseconds.
+type Properties struct {
 	// A plain message is stored with only a Nonce, and takes its ID and Due from its entry id.
 	Nonce string `json:"nonce,omitempty"`
 	ID    string `json:"id,omitempty"`
 	Due   int64  `json:"due,omitempty"`
 
-	Key     string            `json:"key,omitempty"`
-	Kind    string            `json:"kind,omitempty"`
-	Topic   string            `json:"topic,omitempty"`
-	Headers map[string]string `json:"headers,omitempty"`
+	Key   string `json:"key,omitempty"`
+	Kind  string `json:"kind,omitempty"`
+	Topic string `json:"topic,omitempty"`
 
 	Dedupe int64 `json:"dedupe,omitempty"`
 	TTL    int64 `json:"ttl,omitempty"`
@@ -88,13 +93,14 @@ func (e *Envelope) encode() string {
 }
 
 func (e *Envelope) bare() bool {
-	return e.Due == 0 && e.Key == "" && e.Kind == "" && e.Topic == "" && e.TTL == 0 && e.Deaths == 0 && len(e.Headers) == 0 && e.Retry == (Retry{})
+	return e.Properties == Properties{Nonce: e.Nonce} && len(e.Headers) == 0
 }
 
 // decode reports whether the envelope has only the fields that decodeSimple reads.
 func (m *Message) decode(envelope, body []byte) (simple bool) {
 	m.Body = body
-	if m.decodeSimple(string(envelope)) {
+	simple = m.decodeSimple(string(envelope))
+	if simple {
 		return true
 	}
 	m.Envelope = Envelope{}
@@ -128,17 +134,19 @@ func (e *Envelope) decodeSimple(text string) bool {
 			target = &e.Kind
 		case `"due"`:
 			due, err := strconv.ParseUint(value, 10, 63)
-			if e.Due = int64(due); err != nil || value[0] == '0' {
+			if err != nil || value[0] == '0' {
 				return false
 			}
+			e.Due = int64(due)
 			continue
 		default:
 			return false
 		}
 		unquoted, err := strconv.Unquote(value)
-		if *target = unquoted; err != nil || value[0] != '"' {
+		if err != nil || value[0] != '"' {
 			return false
 		}
+		*target = unquoted
 	}
 	return e.complete()
 }

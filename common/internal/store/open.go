@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store/conn"
 )
 
 var settingsScript = newScript("settings")
@@ -29,7 +31,7 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 // those and fails with errClaimed. settings.lua says why.
 func (s *Store) openOrClaim(ctx context.Context, name string, access Access, claims map[int]string) (*Queue, error) {
 	first, created, err := s.openFirstShard(ctx, name, access)
-	fromCopy := errors.Is(err, ErrUnavailable) && s.cluster != nil
+	fromCopy := errors.Is(err, errkind.ErrUnavailable) && s.Conn.Clustered()
 	outage := err
 	if fromCopy {
 		first, err = s.newestCopy(ctx, name, outage)
@@ -42,7 +44,7 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 		return nil, fmt.Errorf("the stored settings are damaged: %q", first.settings)
 	}
 	// A queue that was there already is listed already, and works while the list's node is down.
-	if err := s.register(ctx, name, first.revision, queue.Settings.Bindings); err != nil && (created || !errors.Is(err, ErrUnavailable)) {
+	if err := s.register(ctx, name, first.revision, queue.Settings.Bindings); err != nil && (created || !errors.Is(err, errkind.ErrUnavailable)) {
 		return nil, err
 	}
 	for i := range queue.Settings.Shards {
@@ -52,10 +54,11 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 	for _, shard := range queue.Shards[1:] {
 		first.claim = claims[shard.Index]
 		delete(claims, shard.Index)
-		switch copied, err := shard.settings(ctx, "copy", first); {
+		copied, err := shard.settings(ctx, "copy", first)
+		switch {
 		case errors.Is(err, errClaimed):
 			claims[shard.Index], claimed = copied.claim, true
-		case errors.Is(err, ErrUnavailable): // It gets its copy when a call finds it stale.
+		case errors.Is(err, errkind.ErrUnavailable): // It gets its copy when a call finds it stale.
 		case err != nil:
 			return nil, err
 		case copied.newerThan(first) && !fromCopy:
@@ -114,7 +117,7 @@ func (s *Store) newestCopy(ctx context.Context, name string, outage error) (vers
 	for index, settings := 1, (Settings{Shards: MaxShards}); index < settings.Shards; index++ {
 		found, err := s.newShard(name, index, anyRevision).settings(ctx, "peek", versioned{})
 		switch {
-		case errors.Is(err, ErrNodeDown):
+		case errors.Is(err, conn.ErrNodeDown):
 			continue
 		case errors.Is(err, errLocked):
 			return newest, outage // Only shard 0 knows what came of the change.
@@ -167,9 +170,10 @@ var settingsRefusals = map[string]error{
 }
 
 func (s *Shard) settings(ctx context.Context, action string, given versioned) (versioned, error) {
-	reply, err := s.run(ctx, settingsScript, anyRevision, action, given.revision, given.settings, given.claim).StringSlice()
+	type answer struct{ Status, Revision, Settings, Claim string }
+	reply, err := parseJSON[answer](s.run(ctx, settingsScript, anyRevision, action, given.revision, given.settings, given.claim).Text())
 	if err != nil {
 		return versioned{}, err
 	}
-	return versioned{revision: reply[1], settings: reply[2], claim: reply[3]}, settingsRefusals[reply[0]]
+	return versioned{revision: reply.Revision, settings: reply.Settings, claim: reply.Claim}, settingsRefusals[reply.Status]
 }

@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	outboxScript = durable(newScript("outbox"))
-	inboxScript  = durable(newScript("inbox"))
+	outboxScript = newDurableScript("outbox")
+	inboxScript  = newDurableScript("inbox")
 )
 
 // Target is where a message in the outbox goes.

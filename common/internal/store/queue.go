@@ -49,6 +49,15 @@ func (q *Queue) ShardOfKey(key string) *Shard {
 	return q.Shards[int64(crc32.ChecksumIEEE([]byte(key)))%int64(len(q.Shards))]
 }
 
+// ConfirmSettings fails with ErrStale if a queue's settings have changed.
+func (s *Store) ConfirmSettings(ctx context.Context, queue *Queue) error {
+	current, err := s.Open(ctx, queue.Name, Create)
+	if err == nil && current != queue {
+		return ErrStale
+	}
+	return err
+}
+
 // Access says what opening a queue that has never been used does.
 type Access int
 
@@ -92,7 +101,8 @@ func (s *Store) known(name string) (*Queue, bool) {
 func (s *Store) WithQueue(ctx context.Context, name string, access Access, use func(*Queue) error) error {
 	queue, err := s.Queue(ctx, name, access)
 	for tries := 0; err == nil; tries++ {
-		if err = use(queue); !errors.Is(err, ErrStale) || tries == maxStaleTries {
+		err = use(queue)
+		if !errors.Is(err, ErrStale) || tries == maxStaleTries {
 			break
 		}
 		queue, err = s.Open(ctx, name, access)

@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/store/conn"
 )
 
 var (
-	hintingScript = newLightScript("hinting")
-	confirmScript = durable(newLightScript("confirm"))
+	hintingScript = newScript("hinting")
+	confirmScript = newDurableScript("confirm")
 )
 
 // Entry is a message that a consumer has read, and now holds.
@@ -43,10 +45,10 @@ func (s *Shard) Read(ctx context.Context, consumer string, count int, block time
 	cmd := redis.NewRawCmd(ctx, words...)
 	cmd.SetFirstKeyPos(int8(len(words) - 2)) //nolint:gosec // At most 9.
 	if err := s.process(ctx, unrepeated{cmd}); err != nil {
-		return nil, classify(err)
+		return nil, err
 	}
 	if reply := cmd.Val(); reply[0] == '-' {
-		return nil, s.explainRefusal(ctx, string(bytes.TrimSpace(reply[1:])))
+		return nil, s.explainRawError(ctx, string(bytes.TrimSpace(reply[1:])))
 	}
 	return s.parseEntries(cmd.Val())
 }
@@ -54,7 +56,7 @@ func (s *Shard) Read(ctx context.Context, consumer string, count int, block time
 // Confirm waits until the replicas have a read, if they are to be waited for. If a message ran before
 // its send was safe, a failover could have it sent again under another ID.
 func (s *Shard) Confirm(ctx context.Context, consumer string, entries []Entry) error {
-	if len(entries) == 0 || s.store.waitReplicas == 0 {
+	if len(entries) == 0 || !s.store.Conn.WaitsForReplicas() {
 		return nil
 	}
 	held, err := s.run(ctx, confirmScript, anyRevision, consumer, entries[len(entries)-1].EntryID).Bool()
@@ -64,13 +66,13 @@ func (s *Shard) Confirm(ctx context.Context, consumer string, entries []Entry) e
 	return err
 }
 
-// explainRefusal handles an error that reached go-redis as data. A write that changes nothing
+// explainRawError handles an error that reached go-redis as data. A write that changes nothing
 // meets the same fault in a way that go-redis sees, so that it follows a slot or a new master.
-func (s *Shard) explainRefusal(ctx context.Context, refusal string) error {
-	if err := s.store.rdb.XAck(ctx, s.stream, group, "0-0").Err(); err != nil {
-		return classify(err)
+func (s *Shard) explainRawError(ctx context.Context, text string) error {
+	if err := s.process(ctx, redis.NewIntCmd(ctx, "xack", s.stream, group, "0-0")); err != nil {
+		return err
 	}
-	return classify(replyError(refusal))
+	return explainRefusal(conn.Classify(replyError(text)))
 }
 
 type replyError string
@@ -87,7 +89,7 @@ func (s *Shard) AskForHints(ctx context.Context) error {
 func (s *Shard) Held(ctx context.Context, consumer string, limit int) ([]string, error) {
 	cmd := redis.NewXPendingExtCmd(ctx, "xpending", s.stream, group, "-", "+", limit, consumer)
 	if err := s.process(ctx, cmd); err != nil && !errors.Is(err, redis.Nil) {
-		return nil, classify(err)
+		return nil, err
 	}
 	pending := cmd.Val()
 	ids := make([]string, len(pending))

@@ -3,21 +3,27 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
 )
 
-var registerScript = joinLua("register")
+var registerScript = newScript("register")
 
 func (s *Store) registryKey() string { return s.namespace + ":queues" }
 
 // register lists a queue with the bindings of its settings. Each opening does so, which mends the
 // list if a client died between changing the settings and this.
 func (s *Store) register(ctx context.Context, queue, revision string, bindings []string) error {
-	words := []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision, strings.Join(bindings, " ")}
-	written, err := s.call(ctx, registerScript, words).Bool()
+	words := []any{"evalsha", registerScript.Hash, 1, s.registryKey(), queue, revision, strings.Join(bindings, " ")}
+	written, err := s.eval(ctx, registerScript, words).Bool()
 	if err != nil || !written {
 		return err
 	}
@@ -30,19 +36,25 @@ func (s *Store) register(ctx context.Context, queue, revision string, bindings [
 
 // unregister takes a queue off the list, unless it is there with a later revision.
 func (s *Store) unregister(ctx context.Context, queue, revision string) error {
-	return s.call(ctx, registerScript, []any{"evalsha", registerScript.hash, 1, s.registryKey(), queue, revision}).Err()
+	return s.eval(ctx, registerScript, []any{"evalsha", registerScript.Hash, 1, s.registryKey(), queue, revision}).Err()
 }
 
-// QueueNames lists the queues that have been used, in no order. While the list's node of a cluster is
+// QueueNames lists the queues that have been used, in order. While the list's node of a cluster is
 // down, it returns with that error the queues that have a shard on another.
 func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
-	names, err := onNode(ctx, s, s.registryKey(), leaveBehind, func(ctx context.Context) ([]string, error) {
-		return s.rdb.HKeys(ctx, s.registryKey()).Result()
-	})
-	if err = classify(err); errors.Is(err, ErrUnavailable) && s.cluster != nil {
+	var names []string
+	cmd := redis.NewStringSliceCmd(ctx, "hkeys", s.registryKey())
+	err := s.Conn.Process(ctx, s.registryKey(), cmd)
+	if err == nil {
+		names = cmd.Val()
+	} else if errors.Is(err, errkind.ErrUnavailable) && s.Conn.Clustered() {
 		names = s.scanQueueNames(ctx)
 	}
-	return names, err
+	if err != nil && names != nil {
+		err = fmt.Errorf("the list of queues may be incomplete: %w", err)
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return limit.QueueName(name) != nil }), err
 }
 
 // scannedNames saves a reaper from going through every key each second.
@@ -71,14 +83,15 @@ func (s *Store) scanQueueNames(ctx context.Context) []string {
 
 // Bindings returns the topic patterns of each queue that has any.
 func (s *Store) Bindings(ctx context.Context) (map[string][]string, error) {
-	queues, err := onNode(ctx, s, s.registryKey(), leaveBehind, func(ctx context.Context) (map[string]string, error) {
-		return s.rdb.HGetAll(ctx, s.registryKey()).Result()
-	})
+	cmd := redis.NewMapStringStringCmd(ctx, "hgetall", s.registryKey())
+	if err := s.Conn.Process(ctx, s.registryKey(), cmd); err != nil {
+		return nil, err
+	}
 	bindings := map[string][]string{}
-	for queue, listing := range queues {
+	for queue, listing := range cmd.Val() {
 		if _, patterns, _ := strings.Cut(listing, " "); patterns != "" {
 			bindings[queue] = strings.Split(patterns, " ")
 		}
 	}
-	return bindings, classify(err)
+	return bindings, nil
 }

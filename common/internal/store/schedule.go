@@ -3,21 +3,41 @@ package store
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/cron"
+	"github.com/duestream/duestream/common/internal/errkind"
 )
 
-var schedulesScript = durable(newScript("schedules"))
+var schedulesScript = newDurableScript("schedules")
 
 // Timing is when a schedule ticks: every so many milliseconds, or else by cron.
 type Timing struct {
 	Every int64  `json:"every,omitempty"`
 	Cron  string `json:"cron,omitempty"`
 	Zone  string `json:"zone,omitempty"`
+}
+
+// Next is the first tick after now. The name decides where in an interval the ticks fall.
+func (t Timing) Next(name string, now int64) (int64, error) {
+	if t.Every > 0 {
+		digest := sha256.Sum256([]byte(name))
+		phase := int64(binary.BigEndian.Uint64(digest[:])>>1) % t.Every
+		return now + t.Every - (now+t.Every-phase)%t.Every, nil
+	}
+	schedule, err := cron.Parse(t.Cron, t.Zone)
+	if err != nil {
+		return 0, errkind.Errorf(errkind.ErrInvalid, "%w", err)
+	}
+	return schedule.Next(time.UnixMilli(now)).UnixMilli(), nil
 }
 
 // Schedule is a schedule as stored. Its name is the key of its envelope.
@@ -82,7 +102,7 @@ func (s *Shard) DeleteSchedules(ctx context.Context, names []string) (deleted in
 
 // ListSchedules reads about a hundred schedules, in no order. The first and last cursors are "0".
 func (s *Shard) ListSchedules(ctx context.Context, cursor string) (page []Schedule, next string, err error) {
-	reply, err := s.run(ctx, readOnly(schedulesScript), s.revision, "", "", "list", cursor).Slice()
+	reply, err := s.run(ctx, schedulesScript.readOnly(), s.revision, "", "", "list", cursor).Slice()
 	if err != nil {
 		return nil, "", err
 	}
@@ -95,8 +115,13 @@ func (s *Shard) ListSchedules(ctx context.Context, cursor string) (page []Schedu
 		if err := errors.Join(json.Unmarshal(timing, &stored), json.Unmarshal(envelope, &schedule.Envelope)); err != nil {
 			return nil, "", err
 		}
-		if schedule.Timing, schedule.Owner = stored.Timing, stored.Owner; len(parts) > 2 {
-			schedule.Run = new(parseFound(parts[2:]))
+		schedule.Timing, schedule.Owner = stored.Timing, stored.Owner
+		if values, _ := item.([]any); len(values) > 2 {
+			run, err := parseFound(values[2])
+			if err != nil {
+				return nil, "", err
+			}
+			schedule.Run = &run
 		}
 		page = append(page, schedule)
 	}
@@ -122,11 +147,11 @@ type DueCron struct {
 // FireCrons sends the messages of those schedules that are still due as given, and advances them.
 func (s *Shard) FireCrons(ctx context.Context, crons []DueCron) error {
 	var args []any
-	for _, cron := range crons {
-		if cron.Skip {
-			cron.Next = -cron.Next
+	for _, tick := range crons {
+		if tick.Skip {
+			tick.Next = -tick.Next
 		}
-		args = append(args, cron.Name, cron.Due, cron.Next)
+		args = append(args, tick.Name, tick.Due, tick.Next)
 	}
 	return s.schedules(ctx, "fire", args...).Err()
 }

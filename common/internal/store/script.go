@@ -3,66 +3,30 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"embed"
-	"io/fs"
-	"slices"
-	"strings"
+	"encoding/json"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
-)
 
-//go:embed lua
-var luaFiles embed.FS
+	"github.com/duestream/duestream/common/internal/store/lua"
+)
 
 // anyRevision is passed to scripts that act the same whatever the caller knows of the settings.
 const anyRevision = ""
 
 type script struct {
-	source string
-	hash   string
-	keys   int // how many of the shard's it takes
+	*lua.Script
 	// A durable script is confirmed only once the replicas have what it wrote. What the others write
 	// is worked out again after a failover.
 	durable bool
 }
 
-func durable(s *script) *script {
-	s.durable = true
-	return s
-}
+func newScript(name string) script { return script{Script: lua.Load(name)} }
+
+func newDurableScript(name string) script { return script{Script: lua.Load(name), durable: true} }
 
 // readOnly is for an action of a durable script that writes nothing.
-func readOnly(s *script) *script { return &script{source: s.source, hash: s.hash, keys: s.keys} }
-
-// newScript joins the prelude, any parts that only some scripts need, the helpers in the folder of
-// the script's name, and the script.
-func newScript(name string, parts ...string) *script {
-	return joinLua(slices.Concat([]string{"prelude/*"}, parts, []string{name + "/*", name})...)
-}
-
-const consumersPart = "parts/consumers"
-
-// newLightScript is newScript for what is called so often that it gets only the first parts of the
-// prelude, and the keys that those use.
-func newLightScript(name string, parts ...string) *script {
-	return joinLua(slices.Concat([]string{"prelude/1_*"}, parts, []string{name})...).withKeys(lightKeys)
-}
-
-func (s *script) withKeys(count int) *script {
-	s.keys = count
-	return s
-}
-
-func joinLua(patterns ...string) *script {
-	var source strings.Builder
-	for _, pattern := range patterns {
-		for _, path := range must(fs.Glob(luaFiles, "lua/"+pattern+".lua")) {
-			source.Write(must(luaFiles.ReadFile(path)))
-		}
-	}
-	return &script{source: source.String(), hash: redis.NewScript(source.String()).Hash(), keys: len(shardKeys)}
-}
+func (s script) readOnly() script { return script{Script: s.Script} }
 
 // must is for calls that only a bug in this package can make fail.
 func must[T any](value T, err error) T {
@@ -72,25 +36,43 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// eval runs a script, given all its words. The command's error is classified.
+func (s *Store) eval(ctx context.Context, script script, words []any) *redis.Cmd {
+	cmd, err := s.Conn.Eval(ctx, script.Script, script.durable, words)
+	if err != nil {
+		cmd = redis.NewCmd(ctx)
+		cmd.SetErr(explainRefusal(err))
+	}
+	return cmd
+}
+
 // command starts the words of a call to a script, with room for more.
-func (s *Shard) command(script *script, revision string, more int) []any {
-	words := append(make([]any, 0, 4+script.keys+more), "evalsha", script.hash, script.keys)
-	return append(append(words, s.keys[:script.keys]...), revision)
+func (s *Shard) command(script script, revision string, more int) []any {
+	words := append(make([]any, 0, 4+len(script.Keys)+more), "evalsha", script.Hash, len(script.Keys))
+	for _, position := range script.Keys {
+		words = append(words, s.keys[position])
+	}
+	return append(words, revision)
 }
 
-// run calls a script on the shard. The command's error is classified.
-func (s *Shard) run(ctx context.Context, script *script, revision string, args ...any) *redis.Cmd {
-	return s.store.call(ctx, script, append(s.command(script, revision, len(args)), args...))
+// run calls a script on the shard.
+func (s *Shard) run(ctx context.Context, script script, revision string, args ...any) *redis.Cmd {
+	return s.store.eval(ctx, script, append(s.command(script, revision, len(args)), args...))
 }
 
-// runOnce calls a script that is wrapped in the prelude's once, which keeps go-redis from doing
-// the work twice when it repeats a command whose reply was lost.
-func (s *Shard) runOnce(ctx context.Context, script *script, args ...any) (string, error) {
+// runOnce calls a script that is wrapped in lib/once.lua, which keeps go-redis from doing the work
+// twice when it repeats a command whose reply was lost.
+func (s *Shard) runOnce(ctx context.Context, script script, args ...any) (string, error) {
 	caller := s.store.callers.take()
 	defer s.store.callers.put(caller)
 	caller.calls++
 	words := append(s.command(script, s.revision, 2+len(args)), caller.name, caller.calls)
-	return s.store.call(ctx, script, append(words, args...)).Text()
+	return s.store.eval(ctx, script, append(words, args...)).Text()
+}
+
+// process runs a command on the shard's stream. After an error, the command must not be read.
+func (s *Shard) process(ctx context.Context, cmd redis.Cmder) error {
+	return explainRefusal(s.store.Conn.Process(ctx, s.stream, cmd))
 }
 
 // A caller makes one call at a time, so Redis need keep only its last reply.
@@ -123,6 +105,15 @@ func (p *callerPool) put(c *caller) {
 	p.idle = append(p.idle, c)
 }
 
+// parseJSON reads the reply of a script that answers with named values.
+func parseJSON[T any](reply string, err error) (T, error) {
+	var value T
+	if err == nil {
+		err = json.Unmarshal([]byte(reply), &value)
+	}
+	return value, err
+}
+
 // elements returns the values of one type in an array that is part of a reply.
 func elements[T int64 | string](part any) []T {
 	array, _ := part.([]any)
@@ -141,12 +132,4 @@ func boxed[T int64 | string](values []T) []any {
 		args[i] = value
 	}
 	return args
-}
-
-// process runs a command on the shard's stream. After an error, the command must not be read.
-func (s *Shard) process(ctx context.Context, cmd redis.Cmder) error {
-	_, err := onNode(ctx, s.store, s.stream, leaveBehind, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.store.rdb.Process(ctx, cmd)
-	})
-	return err
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-var sendScript = durable(newScript("send"))
+var sendScript = newDurableScript("send")
 
 // Outgoing is a message to send. Its envelope has a due time if that is fixed.
 type Outgoing struct {
@@ -33,9 +33,12 @@ func (o *Outgoing) Size() int {
 	return size
 }
 
-// plain messages cost a stream entry and nothing else.
-func (o *Outgoing) plain() bool {
-	return o.Envelope.Key == "" && o.Envelope.Due == 0 && o.Envelope.TTL == 0 && o.Options.Delay == 0
+// IsPlain reports whether the message costs a stream entry and nothing else.
+func (o *Outgoing) IsPlain() bool {
+	rest := o.Envelope.Properties
+	// Only these and headers are allowed, so a field that is added later cannot slip onto the short path.
+	rest.Nonce, rest.Kind, rest.Topic, rest.Retry = "", "", "", Retry{}
+	return rest == Properties{} && o.Options == SendOptions{}
 }
 
 // The outcomes of a send.
@@ -74,7 +77,7 @@ func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, er
 	for _, message := range messages {
 		message.Envelope.Nonce = NewNonce()
 		var options any = ""
-		if !message.plain() {
+		if !message.IsPlain() {
 			options = must(json.Marshal(message.Options))
 		}
 		args = append(args, options, message.Envelope.encode(), message.Body)
@@ -94,7 +97,7 @@ func (s *Shard) parseSent(line string, message *Outgoing) Sent {
 	if line == Full {
 		return Sent{Outcome: Full}
 	}
-	if message.plain() {
+	if message.IsPlain() {
 		return Sent{Outcome: Created, ID: s.messageID(line, message.Envelope.Nonce), Due: entryTime(line)}
 	}
 	outcome, rest, _ := strings.Cut(line, " ")

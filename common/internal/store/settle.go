@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	ackScript    = durable(newLightScript("ack", "prelude/2_*"))
-	settleScript = durable(newScript("settle"))
+	ackScript    = newDurableScript("ack")
+	settleScript = newDurableScript("settle")
 )
 
 // Verdict is how an attempt ended.
@@ -76,7 +76,8 @@ type followUpDetail struct {
 // describeCommit adds a commit to d, and its bytes to the script's arguments after the revision.
 func (d *detail) describeCommit(commit *Commit, args []any) []any {
 	d.Bytes = len(args) + 2
-	if d.Checkpoint = commit.Checkpoint != nil; d.Checkpoint {
+	d.Checkpoint = commit.Checkpoint != nil
+	if d.Checkpoint {
 		args = append(args, commit.Checkpoint)
 	}
 	for _, message := range commit.FollowUps {
@@ -152,7 +153,7 @@ func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) err
 			words = append(words, &result.Entry.Key)
 		}
 	}
-	lost, err := s.store.call(ctx, ackScript, words).Int64Slice()
+	lost, err := s.store.eval(ctx, ackScript, words).Int64Slice()
 	for _, at := range lost {
 		results[at].Lost = true
 	}

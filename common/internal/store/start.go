@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	prepareScript    = newLightScript("prepare")
-	checkpointScript = durable(newLightScript("checkpoint"))
+	prepareScript    = newScript("prepare")
+	checkpointScript = newDurableScript("checkpoint")
 	tokensScript     = newScript("tokens")
 )
 
@@ -20,7 +20,8 @@ func (s *Shard) Prepare(ctx context.Context, entries []Entry, queueTTL int64) (n
 	var keyed []*Entry
 	timed := false
 	for i := range entries {
-		if timed = timed || queueTTL > 0 || entries[i].TTL > 0; entries[i].Key != "" {
+		timed = timed || queueTTL > 0 || entries[i].TTL > 0
+		if entries[i].Key != "" {
 			keyed = append(keyed, &entries[i])
 		}
 	}
@@ -43,7 +44,8 @@ func (s *Shard) Prepare(ctx context.Context, entries []Entry, queueTTL int64) (n
 			}
 		}
 		digits, _ := reply[0].(string)
-		if now, err = strconv.ParseInt(digits, 10, 64); err != nil {
+		now, err = strconv.ParseInt(digits, 10, 64)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -67,7 +69,7 @@ func (e *Envelope) Expires(queueTTL int64) int64 {
 
 // Checkpoint returns a key's checkpoint, which is empty if it has none.
 func (s *Shard) Checkpoint(ctx context.Context, key string) (string, error) {
-	return s.runOnce(ctx, readOnly(checkpointScript), key, "get")
+	return s.runOnce(ctx, checkpointScript.readOnly(), key, "get")
 }
 
 // ClearCheckpoint removes a key's checkpoint, and returns it.

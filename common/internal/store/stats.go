@@ -3,9 +3,9 @@ package store
 import "context"
 
 var (
-	statsScript     = newScript("stats", consumersPart)
-	consumersScript = newScript("consumers", consumersPart)
-	timelineScript  = newLightScript("timeline")
+	statsScript     = newScript("stats")
+	consumersScript = newScript("consumers")
+	timelineScript  = newScript("timeline")
 )
 
 // Snapshot is a shard at one instant. Times and ages are in milliseconds.

@@ -3,7 +3,7 @@
 package store
 
 import (
-	"crypto/sha1" //nolint:gosec // Matches redis.sha1hex, which names entries and protects nothing.
+	"crypto/sha1"
 	"encoding/hex"
 	"fmt"
 	"log/slog"
@@ -12,7 +12,12 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/store/conn"
+	"github.com/duestream/duestream/common/internal/store/lua"
 )
+
+//nolint:gosec // Matches redis.sha1hex, which names entries and protects nothing.
 
 // The bounds on one call, which keep Redis responsive and stay under the limit of Lua's unpack.
 const (
@@ -22,40 +27,23 @@ const (
 
 const group = "due"
 
-// shardKeys are the keys of a shard, in the order in which the prelude names them.
-var shardKeys = []string{
-	"stream", "meta", "timers", "sweep",
-	"messages", "expiry", "index", "checkpoints",
-	"dead", "outbox", "schedules", "ticks",
-}
-
-// How many of them a plain send needs, and how many the light scripts do.
-const (
-	appendKeys = 4
-	lightKeys  = 8
-)
-
 // Store is one namespace of one Redis.
 type Store struct {
-	rdb          redis.UniversalClient
-	cluster      *cluster // nil unless rdb is one
-	namespace    string
-	name         string // tells this reaper from others
-	waitReplicas int
-	callers      callerPool
-	hints        hintHub
-	scanned      scannedNames
-	opening      sync.Map // name → a channel that closes when its first opening ends
-	queues       sync.Map // name → *Queue, as last opened
+	Conn *conn.Conn
+
+	namespace string
+	name      string // tells this reaper from others
+	callers   callerPool
+	hints     hintHub
+	scanned   scannedNames
+	opening   sync.Map // name → a channel that closes when its first opening ends
+	queues    sync.Map // name → *Queue, as last opened
 }
 
 // New returns the store of a namespace, without contacting Redis.
 func New(rdb redis.UniversalClient, namespace string, waitReplicas int, log *slog.Logger) *Store {
-	s := &Store{rdb: rdb, namespace: namespace, name: NewNonce(), waitReplicas: waitReplicas}
-	if client, ok := rdb.(*redis.ClusterClient); ok {
-		s.cluster = &cluster{ClusterClient: client}
-	}
-	s.hints.store, s.hints.log = s, log
+	s := &Store{Conn: conn.New(rdb, waitReplicas), namespace: namespace, name: NewNonce()}
+	s.hints.conn, s.hints.log = s.Conn, log
 	return s
 }
 
@@ -71,15 +59,15 @@ type Shard struct {
 	// foreignNonce ends the IDs of other clients' entries, so that they differ between queues.
 	foreignNonce string
 
-	appends lane[Plain, Sent]
-	sends   lane[*Outgoing, Sent]
-	cancels lane[Ref, Change]
+	appends batcher[Plain, Sent]
+	sends   batcher[*Outgoing, Sent]
+	cancels batcher[Ref, Change]
 }
 
 func (s *Store) newShard(queue string, index int, revision string) *Shard {
 	prefix := fmt.Sprintf("%s:{%s:%d}:", s.namespace, queue, index)
-	shard := &Shard{Queue: queue, Index: index, store: s, revision: revision, stream: prefix + shardKeys[0]}
-	for _, key := range shardKeys {
+	shard := &Shard{Queue: queue, Index: index, store: s, revision: revision, stream: prefix + "stream"}
+	for _, key := range lua.ShardKeys {
 		shard.keys = append(shard.keys, prefix+key)
 	}
 	digest := sha1.Sum([]byte(shard.stream)) //nolint:gosec // See the import.

@@ -1,0 +1,103 @@
+// Package consume runs a handler for the messages of some queues.
+//
+// A fetcher reads entries, from the queue and shard that the scheduler picks. A task runs the handler
+// for each. The shardReader that an entry came from renews its lease at each heartbeat, and settles it.
+package consume
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/observe"
+	"github.com/duestream/duestream/common/internal/pool"
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Config is a consumer's, checked and with its defaults filled in. Package mq documents the settings.
+type Config struct {
+	Queues      []string
+	Weights     map[string]int
+	Strict      bool
+	Concurrency int
+	Timeout     time.Duration // none, if not positive
+	Grace       time.Duration
+
+	Handler  Handler
+	Store    *store.Store
+	Log      *slog.Logger
+	Outage   *retry.Outage
+	Attempts observe.Attempts
+}
+
+// A Handler makes one attempt at an entry that was read from a shard of a queue.
+type Handler func(ctx context.Context, queue *store.Queue, shard *store.Shard, entry *store.Entry) Outcome
+
+// Outcome is how a handler says that its attempt ended.
+type Outcome struct {
+	Verdict store.Verdict
+	Err     error // if it failed or was rejected
+	Delay   *int64
+	Commit  *store.Commit
+}
+
+// A consumer is one Run.
+type consumer struct {
+	Config
+	name           string
+	handlerContext context.Context //nolint:containedctx // Lives exactly as long as the consumer.
+	background     context.Context //nolint:containedctx // Likewise, and ends its calls to Redis.
+
+	// starting is held while a read's handlers start. Results wait for it, so that they reach Redis
+	// just after the next read, and are settled while this process works on that.
+	starting sync.Mutex
+
+	workers *pool.Pool
+	running atomic.Int64 // handlers
+	wake    pool.Signal  // tells the fetcher, and then drain, to look again
+}
+
+// Run handles messages until ctx ends, and then drains. It fails only for what waiting cannot mend.
+func Run(ctx context.Context, config Config) error {
+	// Handlers and settling outlive ctx, so they get only its values.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	c := &consumer{
+		Config: config, name: newConsumerName(), wake: pool.NewSignal(), workers: pool.New(),
+		handlerContext: context.WithoutCancel(ctx), background: background,
+	}
+	defer c.workers.Close()
+	f := newFetcher(c)
+	stopListening := c.Store.ListenToQueues(c.Queues, f.onHint)
+	defer stopListening()
+
+	err := f.run(ctx)
+	c.drain(f.allShards())
+	return err
+}
+
+// newConsumerName is new at each start, so that no process can settle what another has read.
+func newConsumerName() string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%s-%d-%s", strings.ReplaceAll(host, " ", "-"), os.Getpid(), store.NewNonce())
+}
+
+// letQuickHandlersFinish yields for as long as that lets handlers finish, which makes the next read
+// and the next batch of results full ones. It waits for nothing.
+func (c *consumer) letQuickHandlersFinish() {
+	c.workers.AwaitStarts()
+	for before, fruitless := c.running.Load(), 0; before > 0 && fruitless < 8; {
+		runtime.Gosched()
+		fruitless++
+		if after := c.running.Load(); after < before {
+			before, fruitless = after, 0
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package consume
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/observe"
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// queueResult has a task's result settled, unless it has one already. Results that arrive while one
+// batch is on its way to Redis make up the next.
+func (s *shardReader) queueResult(t *task, result store.Result) (queued bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.finished {
+		return false
+	}
+	t.finished, t.result = true, result
+	// One whose entry id was given out again has nothing to settle, and may outlive the consumer.
+	if t.displaced {
+		return true
+	}
+	s.finished = append(s.finished, t)
+	if !s.settling {
+		s.settling = true
+		s.workers.Go(s.settleAll)
+	}
+	return true
+}
+
+// backedUp stops reading while Redis is not taking results, which bounds what a crash repeats.
+func (s *shardReader) backedUp() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.finished) >= 2*s.Concurrency
+}
+
+func (s *shardReader) isSettling() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.settling
+}
+
+func (s *shardReader) settleAll() {
+	defer s.wake.Notify()
+	var batch []*task
+	for {
+		s.starting.Lock()
+		batch = s.nextBatch(batch)
+		s.starting.Unlock()
+		if batch == nil {
+			return
+		}
+		s.wake.Notify()
+		s.settle(batch)
+	}
+}
+
+// nextBatch lets go of the last batch and takes another, or returns nil if there is none.
+func (s *shardReader) nextBatch(last []*task) []*task {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range last {
+		if !t.displaced {
+			delete(s.held, t.entry.EntryID)
+		}
+	}
+	count, _ := store.Fit(s.finished, func(t *task) int { return t.result.Size() })
+	if count == 0 {
+		s.settling, s.finished = false, nil
+		return nil
+	}
+	batch := slices.Clip(s.finished[:count])
+	s.finished = s.finished[count:]
+	return batch
+}
+
+// settle waits for a Redis that is away, since the leases are still renewed and the work is done.
+func (s *shardReader) settle(batch []*task) {
+	var backoff retry.Backoff
+	for {
+		err := s.shard.Settle(s.background, s.name, s.resultsOf(batch))
+		s.stalled.Store(err != nil)
+		if err == nil {
+			s.report(batch)
+			return
+		}
+		s.wake.Notify()
+		s.Outage.Failed("settle messages in queue "+s.shard.Queue, err)
+		// After any other error the leases run out, and the messages run again.
+		if !errors.Is(err, errkind.ErrUnavailable) {
+			return
+		}
+		if stopped := backoff.Wait(s.background); stopped != nil {
+			return
+		}
+	}
+}
+
+func (s *shardReader) resultsOf(batch []*task) []*store.Result {
+	results := make([]*store.Result, 0, len(batch))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range batch {
+		if !t.displaced {
+			results = append(results, &t.result)
+		} else {
+			t.result.Lost = true
+		}
+	}
+	return results
+}
+
+// warnings are what is logged of the outcomes that are not the usual ones.
+var warnings = [len(observe.SettledCounts{})]string{
+	observe.LeaseLost: "result ignored: the message was cancelled or its lease was lost",
+	observe.Died:      "message died",
+	observe.Retried:   "attempt failed",
+}
+
+// report logs and counts what came of a batch.
+func (s *shardReader) report(batch []*task) {
+	var counts observe.SettledCounts
+	for _, t := range batch {
+		settled := t.settledAs()
+		counts[settled]++
+		if warning, entry := warnings[settled], t.entry; warning != "" {
+			s.Log.Warn(warning, "queue", s.shard.Queue, "id", entry.ID, "key", entry.Key, "attempt", entry.Spent+1, "error", t.result.Error)
+		}
+	}
+	s.Attempts.CountSettled(s.background, s.shard.Queue, &counts)
+}

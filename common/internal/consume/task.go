@@ -1,0 +1,142 @@
+package consume
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/observe"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// A task is one attempt, from the read until it is settled.
+type task struct {
+	reader  *shardReader
+	queue   *store.Queue
+	entry   *store.Entry
+	ctx     lazyContext // the handler's
+	timeout *timeout
+
+	// The reader's lock guards these until finished is true.
+	finished bool
+	result   store.Result
+	// displaced means that its entry id was given out again. The reader's lock guards it.
+	displaced bool
+}
+
+// A timeout is the deadline that the tasks of one read share, which saves a timer for each.
+type timeout struct {
+	deadline time.Time // zero for none
+	stop     context.CancelFunc
+	tasks    atomic.Int64 // that have yet to finish
+}
+
+func newTasks(s *shardReader, queue *store.Queue, entries []store.Entry) []task {
+	ctx, shared := s.handlerContext, &timeout{stop: func() {}}
+	if s.Timeout > 0 {
+		shared.deadline = time.Now().Add(s.Timeout)
+		ctx, shared.stop = context.WithDeadline(ctx, shared.deadline)
+	}
+	shared.tasks.Store(int64(len(entries)))
+	tasks := make([]task, len(entries))
+	for i := range tasks {
+		t := &tasks[i]
+		t.reader, t.queue, t.entry, t.timeout, t.ctx.parent = s, queue, &entries[i], shared, ctx
+	}
+	return tasks
+}
+
+func (t *task) timedOut() bool {
+	return !t.timeout.deadline.IsZero() && !time.Now().Before(t.timeout.deadline)
+}
+
+func (t *task) timeoutError(err error) error {
+	return fmt.Errorf("timed out after %v: %w", t.reader.Timeout, err)
+}
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+// run calls the handler, and queues its result however it ends.
+func (t *task) run() {
+	s := t.reader
+	outcome := Outcome{Verdict: store.Failed, Err: errGoexit}
+	defer func() {
+		if value := recover(); value != nil {
+			outcome.Err = fmt.Errorf("panic: %v", value)
+			s.Log.Error("handler panicked", "queue", s.shard.Queue, "id", t.entry.ID, "panic", value, "stack", string(debug.Stack()))
+		}
+		t.end(outcome)
+		s.running.Add(-1)
+		s.wake.Notify()
+	}()
+	outcome = t.allowForInterruption(s.Handler(&t.ctx, t.queue, s.shard, t.entry))
+}
+
+// allowForInterruption puts a failure down to the timeout or the shutdown that came before it.
+func (t *task) allowForInterruption(outcome Outcome) Outcome {
+	switch {
+	case outcome.Err == nil:
+	case t.timedOut():
+		outcome.Err = t.timeoutError(outcome.Err)
+	case errors.Is(context.Cause(&t.ctx), errkind.ErrShutdown):
+		return Outcome{Verdict: store.Returned}
+	}
+	return outcome
+}
+
+// end gives the task its result, unless it has one. Its handler may never have been called.
+func (t *task) end(outcome Outcome) {
+	result := store.Result{Entry: t.entry, Verdict: outcome.Verdict, Delay: outcome.Delay, Commit: outcome.Commit}
+	if outcome.Err != nil {
+		result.Error = limit.ErrorText(outcome.Err)
+	}
+	first := t.reader.queueResult(t, result)
+	if !first {
+		return
+	}
+	t.ctx.cancel(context.Canceled)
+	others := t.timeout.tasks.Add(-1)
+	if others == 0 {
+		t.timeout.stop()
+	}
+}
+
+// settledAs says what Redis made of the task's result.
+func (t *task) settledAs() observe.Settled {
+	switch result := &t.result; {
+	case result.Lost && errors.Is(context.Cause(&t.ctx), errkind.ErrCancelled):
+		return observe.Cancelled
+	case result.Lost:
+		return observe.LeaseLost
+	case result.Died:
+		return observe.Died
+	case result.Verdict == store.Handled:
+		return observe.Handled
+	case result.Verdict == store.Snoozed:
+		return observe.Snoozed
+	case result.Verdict == store.Failed:
+		return observe.Retried
+	}
+	return observe.Returned
+}
+
+// refusal says why an entry that another client wrote must not run, if no send would have accepted it.
+func refusal(queue *store.Queue, entry *store.Entry) Outcome {
+	if entry.Malformed != "" {
+		return Outcome{Verdict: store.Malformed, Err: errors.New("the entry is malformed: " + entry.Malformed)}
+	}
+	if !entry.Foreign {
+		return Outcome{}
+	}
+	err := cmp.Or(limit.Body(queue.Name, entry.Body, queue.Settings.MaxBody), entry.CheckForeign())
+	if errors.Is(err, errkind.ErrTooLarge) {
+		return Outcome{Verdict: store.Oversized, Err: err}
+	}
+	return Outcome{Verdict: store.Malformed, Err: err}
+}

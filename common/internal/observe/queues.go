@@ -1,0 +1,159 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+const (
+	// maxReportedQueues bounds the series, as whoever can send can make up queues.
+	maxReportedQueues = 500
+	// reportTime is well within the 10 seconds that Prometheus gives a scrape.
+	reportTime = 5 * time.Second
+)
+
+// Queue is the state of a queue, as far as metrics give it.
+type Queue struct {
+	Name string
+
+	Scheduled, Ready, Running, Dead, Outbox int64
+
+	OldestReady, Overdue time.Duration
+	Consumers, Capacity  int
+	Paused, ReaperAlive  bool
+	Totals               store.Totals
+}
+
+// ReadQueues reads all queues. With an error, it returns those that it could read whole.
+type ReadQueues func(context.Context) ([]Queue, error)
+
+// A queueGauge is one figure of a queue's stats.
+type queueGauge struct {
+	name, unit, description string
+	read                    func(*Queue) float64
+}
+
+var queueGauges = []queueGauge{
+	{"duestream.queue.demand", "{message}", "Messages that want a handler: those running and, unless paused, those ready.", demand},
+	{"duestream.queue.oldest_ready", "s", "How long the first ready message has waited.", func(q *Queue) float64 { return q.OldestReady.Seconds() }},
+	{"duestream.queue.overdue", "s", "How long the first scheduled message has been due.", func(q *Queue) float64 { return q.Overdue.Seconds() }},
+	{"duestream.queue.consumers", "{consumer}", "Consumers that are alive.", func(q *Queue) float64 { return float64(q.Consumers) }},
+	{"duestream.queue.capacity", "{message}", "The most live messages allowed, or 0 for no limit.", func(q *Queue) float64 { return float64(q.Capacity) }},
+	{"duestream.queue.paused", "", "1 if the queue is paused, else 0.", func(q *Queue) float64 { return oneIf(q.Paused) }},
+	{"duestream.queue.reaper_alive", "", "1 if a reaper has lately tended every shard, else 0.", func(q *Queue) float64 { return oneIf(q.ReaperAlive) }},
+}
+
+func demand(q *Queue) float64 {
+	if q.Paused {
+		return float64(q.Running)
+	}
+	return float64(q.Running + q.Ready)
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// A queueReport reads the queues anew for each collection, so that it never gives an old figure.
+type queueReport struct {
+	meters *meters
+	read   ReadQueues
+
+	gauges                      []metric.Float64Observable // in the order of queueGauges
+	messages, complete, omitted metric.Float64Observable
+	events                      metric.Int64ObservableCounter
+}
+
+// reportOnQueues has the meter give the state of every queue whenever a reaper is running.
+func (m *meters) reportOnQueues(read ReadQueues) (err error) {
+	r := &queueReport{meters: m, read: read}
+	r.events, err = m.Int64ObservableCounter("duestream.queue.events",
+		metric.WithUnit("{event}"), metric.WithDescription("What has happened since the queue was made, in any process."))
+	instruments := []metric.Observable{r.events}
+	gauge := func(name, unit, description string) metric.Float64Observable {
+		instrument, failure := m.Float64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+		instruments, err = append(instruments, instrument), errors.Join(err, failure)
+		return instrument
+	}
+	r.messages = gauge("duestream.queue.messages", "{message}", "Messages by state.")
+	r.complete = gauge("duestream.queues.readable", "", "1 if every queue could be read, else 0. One that could not has no series.")
+	r.omitted = gauge("duestream.queues.omitted", "{queue}", "Queues that have no series, as there are too many.")
+	for _, g := range queueGauges {
+		r.gauges = append(r.gauges, gauge(g.name, g.unit, g.description))
+	}
+	_, failure := m.RegisterCallback(r.observe, instruments...)
+	return errors.Join(err, failure)
+}
+
+// Reaping notes a reaper until done is called. However many a client has, it makes one report, as a
+// second would double the counters.
+func (t *Telemetry) Reaping(read ReadQueues) (done func(), err error) {
+	m := t.meters
+	if m == nil {
+		return func() {}, nil
+	}
+	m.reportOnce.Do(func() { err = m.reportOnQueues(read) })
+	if err != nil {
+		return nil, err
+	}
+	m.reapers.Add(1)
+	return func() { m.reapers.Add(-1) }, nil
+}
+
+// observe returns no error, with which the SDK would drop the process's other metrics too.
+func (r *queueReport) observe(ctx context.Context, observer metric.Observer) error {
+	if r.meters.reapers.Load() == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportTime)
+	defer cancel()
+	queues, err := r.read(ctx)
+	observer.ObserveFloat64(r.complete, oneIf(err == nil))
+	omitted := max(len(queues)-maxReportedQueues, 0)
+	if omitted > 0 {
+		slices.SortStableFunc(queues, func(a, b Queue) int { return cmp.Compare(oneIf(b.everConsumed()), oneIf(a.everConsumed())) })
+	}
+	if err == nil {
+		observer.ObserveFloat64(r.omitted, float64(omitted))
+	}
+	for i := range len(queues) - omitted {
+		r.observeQueue(observer, &queues[i])
+	}
+	return nil
+}
+
+// everConsumed tells a queue that somebody runs from one that a sender made up.
+func (q *Queue) everConsumed() bool {
+	return q.Consumers > 0 || q.Totals.Handled+q.Totals.Failed > 0
+}
+
+func (r *queueReport) observeQueue(observer metric.Observer, q *Queue) {
+	queue := queueLabel.String(q.Name)
+	alone := metric.WithAttributes(queue)
+	for i, g := range queueGauges {
+		observer.ObserveFloat64(r.gauges[i], g.read(q), alone)
+	}
+	for state, count := range map[string]int64{
+		"scheduled": q.Scheduled, "ready": q.Ready, "running": q.Running, "dead": q.Dead, "outbox": q.Outbox,
+	} {
+		observer.ObserveFloat64(r.messages, float64(count), metric.WithAttributes(queue, attribute.String("state", state)))
+	}
+	t := &q.Totals
+	for event, count := range map[string]int64{
+		"sent": t.Sent, "handled": t.Handled, "failed": t.Failed, "died": t.Died,
+		"cancelled": t.Cancelled, "replaced": t.Replaced, "reclaimed": t.Reclaimed, "trimmed": t.Trimmed,
+	} {
+		observer.ObserveInt64(r.events, count, metric.WithAttributes(queue, attribute.String("event", event)))
+	}
+}

@@ -1,0 +1,78 @@
+// Package reap does all that happens to messages with the passing of time.
+//
+// A scheduler decides when each shard is visited. A visit is one script that fires timers, takes back
+// leases, expires and sweeps, and then the two jobs that Lua cannot do: reading cron, and forwarding
+// the outbox to other shards.
+package reap
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/millis"
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+)
+
+// Config is a reaper's, checked and with its defaults filled in. Package mq documents the settings.
+type Config struct {
+	FloodRate int
+
+	Store  *store.Store
+	Log    *slog.Logger
+	Outage *retry.Outage
+}
+
+// A Reaper tends every queue of a store.
+type Reaper struct{ Config }
+
+// New does not contact Redis.
+func New(config Config) *Reaper { return &Reaper{Config: config} }
+
+// Run visits each shard whenever it needs it, until ctx ends.
+func (r *Reaper) Run(ctx context.Context) {
+	s := newScheduler(r)
+	stopListening := r.Store.ListenAsReaper(s.onHint)
+	defer stopListening()
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	goroutines.Go(func() { s.discover(ctx) })
+	s.run(ctx, &goroutines)
+}
+
+// Tend makes one visit to a shard. The pace is that of store.Shard.Tend.
+func (r *Reaper) Tend(ctx context.Context, shard *store.Shard, pace int) (store.Visit, error) {
+	visit, err := shard.Tend(ctx, pace)
+	if visit.Reclaimed > 0 {
+		r.Log.Warn("took back messages whose leases ran out", "queue", shard.Queue, "count", visit.Reclaimed)
+	}
+	if visit.Trimmed > 0 {
+		r.Log.Error("another client deleted running messages from the stream", "queue", shard.Queue, "count", visit.Trimmed)
+	}
+	if err == nil && len(visit.Crons) > 0 {
+		err = r.fireCrons(ctx, shard, visit)
+	}
+	if err == nil && visit.Outbox {
+		err = r.forward(ctx, shard)
+	}
+	return visit, err
+}
+
+// unreadableCronWait is how long a schedule that this reaper cannot read is left for another.
+const unreadableCronWait = time.Minute
+
+func (r *Reaper) fireCrons(ctx context.Context, shard *store.Shard, visit store.Visit) error {
+	for i := range visit.Crons {
+		due := &visit.Crons[i]
+		next, err := due.Timing.Next(due.Name, visit.Now)
+		if err != nil {
+			r.Log.Error("cannot fire a schedule: if its time zone is right, install tzdata or import time/tzdata",
+				"queue", shard.Queue, "schedule", due.Name, "error", err)
+			next, due.Skip = visit.Now+millis.Of(unreadableCronWait), true
+		}
+		due.Next = next
+	}
+	return shard.FireCrons(ctx, visit.Crons)
+}

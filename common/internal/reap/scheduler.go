@@ -1,0 +1,228 @@
+package reap
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/duestream/duestream/common/internal/limit"
+	"github.com/duestream/duestream/common/internal/pool"
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store"
+	"github.com/duestream/duestream/common/internal/wheel"
+)
+
+const (
+	// maxVisits is how many shards are visited at once.
+	maxVisits = 4
+	// slowVisit is when a visit stops counting among them, so that a node which hangs holds up no other.
+	slowVisit = 100 * time.Millisecond
+	// discoverInterval bounds the wait of a new queue whose hint was lost.
+	discoverInterval = time.Second
+	// revisitAfterError is short, since timers come due meanwhile.
+	revisitAfterError = 250 * time.Millisecond
+	// closeTimers is how soon after a visit a timer must be due, for floods to make way for it.
+	closeTimers = 10 * time.Millisecond
+	// paceTime is for how long they then do. It outlasts the rest of a reaper that stands by.
+	paceTime = 50 * time.Millisecond
+)
+
+type shardID struct {
+	queue string
+	index int
+}
+
+// shardState is where a shard stands with the scheduler.
+type shardState int
+
+const (
+	asleep   shardState = iota + 1 // in the wheel
+	queued                         // due, and waiting for its turn
+	visiting                       // being visited
+	revisit                        // being visited, and hinted at since that began
+)
+
+// A scheduler is one Run of a reaper. Each shard sleeps in a timing wheel until its next timer or chore
+// is due, and then waits for its turn. A visit does a bounded amount of work, and a shard with more goes
+// behind the others, so a flood in one holds up no other.
+type scheduler struct {
+	*Reaper
+	wake pool.Signal
+
+	mu     sync.Mutex
+	shards map[shardID]shardState
+	alarms *wheel.Alarms[shardID]
+	due    []shardID // in the order of their turns
+	visits int
+	// Floods are paced until then, for the sake of a shard whose timers come close together.
+	paceUntil time.Time
+}
+
+func newScheduler(r *Reaper) *scheduler {
+	return &scheduler{Reaper: r, wake: pool.NewSignal(), shards: map[shardID]shardState{}, alarms: wheel.NewAlarms[shardID]()}
+}
+
+type visit struct {
+	shard  shardID
+	shards int       // that its queue has
+	next   time.Time // zero if the shard is no more
+	// pressing says that it has a timer within closeTimers.
+	pressing bool
+}
+
+func (s *scheduler) run(ctx context.Context, goroutines *sync.WaitGroup) {
+	visitors := pool.New()
+	defer visitors.Close()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		due, sleep := s.takeDue()
+		for _, shard := range due {
+			goroutines.Add(1)
+			visitors.Go(func() {
+				defer goroutines.Done()
+				slow := time.AfterFunc(slowVisit, s.freeSlot)
+				s.plan(s.visit(ctx, shard))
+				inTime := slow.Stop()
+				if inTime {
+					s.freeSlot()
+				}
+				s.wake.Notify()
+			})
+		}
+		timer.Reset(sleep)
+		select {
+		case <-s.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// takeDue returns the shards to visit now, and how long to sleep if nothing else happens.
+func (s *scheduler) takeDue() ([]shardID, time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, shard := range s.alarms.Due(time.Now()) {
+		s.enqueue(shard)
+	}
+	count := min(len(s.due), maxVisits-s.visits)
+	due := s.due[:count]
+	s.due, s.visits = s.due[count:], s.visits+count
+	for _, shard := range due {
+		s.shards[shard] = visiting
+	}
+	return due, time.Until(s.alarms.Next())
+}
+
+func (s *scheduler) enqueue(shard shardID) {
+	s.shards[shard], s.due = queued, append(s.due, shard)
+}
+
+func (s *scheduler) freeSlot() {
+	defer s.wake.Notify()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.visits--
+}
+
+func (s *scheduler) plan(done visit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if done.pressing {
+		s.paceUntil = time.Now().Add(paceTime)
+	}
+	switch {
+	case s.shards[done.shard] == revisit:
+		s.enqueue(done.shard)
+	case done.next.IsZero():
+		delete(s.shards, done.shard)
+	case !done.next.After(time.Now()):
+		s.enqueue(done.shard)
+	default:
+		s.shards[done.shard] = asleep
+		s.alarms.Set(done.shard, done.next)
+	}
+	if done.shard.index == 0 {
+		for index := 1; index < done.shards; index++ {
+			s.adopt(shardID{done.shard.queue, index})
+		}
+	}
+}
+
+func (s *scheduler) adopt(shard shardID) {
+	if _, known := s.shards[shard]; !known {
+		s.enqueue(shard)
+	}
+}
+
+// pace is how many of a flood's messages to promote each millisecond, or 0 for all that can be.
+func (s *scheduler) pace(now time.Time) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now.After(s.paceUntil) {
+		return 0
+	}
+	return s.FloodRate / 1000
+}
+
+func (s *scheduler) visit(ctx context.Context, shard shardID) visit {
+	done := visit{shard: shard}
+	err := s.Store.WithQueue(ctx, shard.queue, store.Existing, func(queue *store.Queue) error {
+		done.shards = len(queue.Shards)
+		if shard.index >= done.shards {
+			return nil
+		}
+		// Counting from the call, and not from its reply, allows for the next call's way to Redis.
+		called := time.Now()
+		found, err := s.Tend(ctx, queue.Shards[shard.index], s.pace(called))
+		done.next = called.Add(found.Rest())
+		done.pressing = found.NextTimer != 0 && found.NextTimer-found.Now <= closeTimers.Milliseconds()
+		return err
+	})
+	switch {
+	case err == nil:
+		s.Outage.Succeeded()
+	case errors.Is(err, store.ErrNoQueue) || ctx.Err() != nil:
+		done.next = time.Time{}
+	default:
+		s.Outage.Failed("tend queue "+shard.queue, err)
+		done.next = time.Now().Add(revisitAfterError)
+	}
+	return done
+}
+
+// onHint brings a shard's visit forward, whether or not its queue is known yet.
+func (s *scheduler) onHint(hint store.Hint) {
+	if hint.Kind != store.HintWake || limit.QueueName(hint.Queue) != nil {
+		return
+	}
+	defer s.wake.Notify()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch shard := (shardID{hint.Queue, hint.Shard}); s.shards[shard] {
+	case visiting:
+		s.shards[shard] = revisit
+	case queued, revisit:
+	default:
+		s.alarms.Remove(shard)
+		s.enqueue(shard)
+	}
+}
+
+func (s *scheduler) discover(ctx context.Context) {
+	for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, discoverInterval) {
+		names, err := s.Store.QueueNames(ctx)
+		if err != nil && ctx.Err() == nil {
+			s.Outage.Failed("list the queues", err)
+		}
+		s.mu.Lock()
+		for _, name := range names {
+			s.adopt(shardID{name, 0})
+		}
+		s.mu.Unlock()
+		s.wake.Notify()
+	}
+}

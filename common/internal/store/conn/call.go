@@ -1,0 +1,118 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/errkind"
+	"github.com/duestream/duestream/common/internal/retry"
+	"github.com/duestream/duestream/common/internal/store/lua"
+)
+
+// repeatTime is how long a call is repeated while its slot moves or its replicas lag. Every script is
+// safe to repeat.
+const repeatTime = 5 * time.Second
+
+// firstKey is where the keys start among the words of EVALSHA.
+const firstKey = 3
+
+// Eval runs a script, given all the words of its EVALSHA. If it is durable, it is confirmed only once
+// the replicas have what it wrote, and its first key must be a hash that touch.lua can write to.
+func (c *Conn) Eval(ctx context.Context, script *lua.Script, durable bool, words []any) (*redis.Cmd, error) {
+	key, _ := words[firstKey].(string)
+	cmd, err := onNode(ctx, c, key, ending(durable), func(ctx context.Context) (*redis.Cmd, error) {
+		return c.evalRepeatedly(ctx, script, durable, words)
+	})
+	return cmd, Classify(err)
+}
+
+// evalRepeatedly repeats a script for as long as that may soon help.
+func (c *Conn) evalRepeatedly(ctx context.Context, script *lua.Script, durable bool, words []any) (*redis.Cmd, error) {
+	var backoff retry.Backoff
+	var deadline time.Time
+	for {
+		cmd := redis.NewCmd(ctx, words...)
+		cmd.SetFirstKeyPos(firstKey)
+		err := c.evalOnce(ctx, cmd, durable)
+		if err == nil {
+			return cmd, nil
+		}
+		if words[0] == "evalsha" && redis.HasErrorPrefix(err, "NOSCRIPT") {
+			words[0], words[1] = "eval", script.Source
+			continue
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(repeatTime)
+		}
+		if !worthRepeating(err) || time.Now().After(deadline) {
+			return nil, err
+		}
+		if interrupted := backoff.Wait(ctx); interrupted != nil {
+			return nil, err
+		}
+	}
+}
+
+func worthRepeating(err error) bool {
+	return redis.IsTryAgainError(err) || Redirected(err) || errors.Is(err, errUnconfirmed)
+}
+
+// Redirected reports whether the key of a call has moved, or is moving, to another node.
+func Redirected(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, asked := redis.IsAskError(err)
+	return moved || asked
+}
+
+func (c *Conn) evalOnce(ctx context.Context, cmd *redis.Cmd, durable bool) error {
+	if durable && c.WaitsForReplicas() {
+		return c.evalAndWait(ctx, cmd)
+	}
+	return c.rdb.Process(ctx, cmd)
+}
+
+var (
+	touchScript    = lua.Load("touch")
+	errUnconfirmed = errors.New("the change may have been made, but is not safe from a failover")
+)
+
+// evalAndWait runs a script and then WAIT on one connection, which a cluster client's own pipeline
+// would not do.
+func (c *Conn) evalAndWait(ctx context.Context, cmd *redis.Cmd) error {
+	key, _ := cmd.Args()[firstKey].(string)
+	node := c.rdb
+	if c.cluster != nil {
+		master, err := c.cluster.MasterForKey(ctx, key)
+		if err != nil {
+			return err
+		}
+		node = master
+	}
+	pipe := node.Pipeline()
+	_ = pipe.Process(ctx, cmd) // It only queues.
+	pipe.Eval(ctx, touchScript.Source, []string{key})
+	wait := pipe.Do(ctx, "wait", c.waitReplicas, c.waitLimit().Milliseconds())
+	if _, err := pipe.Exec(ctx); err != nil {
+		if c.cluster != nil && (Redirected(err) || errors.Is(Classify(err), errkind.ErrUnavailable)) {
+			c.cluster.ReloadState(ctx)
+		}
+		return err
+	}
+	confirmed, err := wait.Int()
+	if err == nil && confirmed < c.waitReplicas {
+		return fmt.Errorf("%d of the %d replicas to wait for answered: %w", confirmed, c.waitReplicas, errUnconfirmed)
+	}
+	return err
+}
+
+// waitLimit keeps WAIT well within the read timeout, at which go-redis would run it all again.
+func (c *Conn) waitLimit() time.Duration {
+	if c.readTimeout > 0 {
+		return max(min(time.Second, c.readTimeout/3), time.Millisecond)
+	}
+	return time.Second
+}

@@ -1,0 +1,74 @@
+// Package conn is the way to Redis, whether that is one server or a Cluster. It follows slots and
+// failovers, waits for replicas, and tells the faults that pass from those that do not. It knows
+// nothing of queues.
+package conn
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Conn wraps a go-redis client, which stays its owner's to close.
+type Conn struct {
+	rdb          redis.UniversalClient
+	cluster      *cluster // nil unless rdb is one
+	waitReplicas int
+	readTimeout  time.Duration // 0 or less for none
+
+	// blockers has a slot for each read that may block without starving other calls of connections.
+	blockers chan struct{}
+	block    time.Duration
+}
+
+// New does not contact Redis.
+func New(rdb redis.UniversalClient, waitReplicas int) *Conn {
+	c := &Conn{rdb: rdb, waitReplicas: waitReplicas}
+	var poolSize int
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		poolSize, c.readTimeout = rdb.Options().PoolSize, rdb.Options().ReadTimeout
+	case *redis.ClusterClient:
+		poolSize, c.readTimeout = rdb.Options().PoolSize, rdb.Options().ReadTimeout
+		c.cluster = &cluster{ClusterClient: rdb}
+	}
+	// Nothing interrupts a blocked read, so this is also how long an idle consumer takes to stop.
+	c.block = 500 * time.Millisecond
+	if c.readTimeout > 0 {
+		c.block = min(c.block, c.readTimeout/4)
+	}
+	// Redis ends a block only on its 100 ms tick, which a short read timeout would not survive.
+	if c.block >= 100*time.Millisecond {
+		c.blockers = make(chan struct{}, min(poolSize/4, 4))
+	}
+	return c
+}
+
+// Clustered reports whether some keys can be within reach while others are not.
+func (c *Conn) Clustered() bool { return c.cluster != nil }
+
+// WaitsForReplicas reports whether a durable script does.
+func (c *Conn) WaitsForReplicas() bool { return c.waitReplicas > 0 }
+
+// AcquireBlock returns for how long one read may block, or 0 if no connection can be spared.
+// Unless it is 0, ReleaseBlock must follow the read.
+func (c *Conn) AcquireBlock() time.Duration {
+	select {
+	case c.blockers <- struct{}{}:
+		return c.block
+	default:
+		return 0
+	}
+}
+
+// ReleaseBlock lets another read block.
+func (c *Conn) ReleaseBlock() { <-c.blockers }
+
+// Process runs a command on the node of its key. After an error, the command must not be read.
+func (c *Conn) Process(ctx context.Context, key string, cmd redis.Cmder) error {
+	_, err := onNode(ctx, c, key, leaveBehind, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, c.rdb.Process(ctx, cmd)
+	})
+	return Classify(err)
+}

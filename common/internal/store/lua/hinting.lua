@@ -1,8 +1,0 @@
--- Has the shard hint, from now on, when it has something ready again.
---
--- ARGV:   ''.
-
-return transition(function()
-  allow_at_maxmemory()
-  return call('HSET', META, 'hinting', '1')
-end)

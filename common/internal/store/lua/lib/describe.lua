@@ -1,0 +1,12 @@
+--- include find, started
+
+-- A message as Go reads it: {JSON {state, consumer, started, successor}, its envelope, its body}.
+local function describe(message)
+  local state, consumer, idle = state_of(message)
+  local successor = message.entry and successor_of(message.env)
+  local standing = {
+    state = state, consumer = consumer, started = consumer and started_at(message.entry, idle),
+    successor = successor and successor.env.id or nil,
+  }
+  return {cjson.encode(standing), cjson.encode(message.env), message.body}
+end

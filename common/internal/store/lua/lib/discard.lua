@@ -1,0 +1,17 @@
+-- Ends messages that were not handled.
+--- include transition, finish, find, move, keys
+
+local function discard(message, total)
+  vacate({message})
+  finish(total, 1, {message.env.id}, {})
+  release_key(message.env)
+end
+
+-- Cancels a live message and its successor. A running one loses its entry at once, so that neither
+-- its consumer nor the reaper can settle, retry or follow it.
+local function cancel(message)
+  local consumer, successor = holder(message), successor_of(message.env)
+  if successor then discard(successor, 'cancelled') end
+  discard(message, 'cancelled')
+  if consumer then hint('cancel', ' ' .. message.entry .. ' ' .. consumer) end
+end

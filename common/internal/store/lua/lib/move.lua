@@ -1,0 +1,74 @@
+-- Moves messages from one home to another.
+--- include shard, transition, clock, settings, wake, write
+
+-- When a message expires, if it does. Its TTL runs from when it was first due.
+local function expiry_of(env)
+  local ttl = math.min(env.ttl or math.huge, settings.ttl or math.huge)
+  return ttl < math.huge and (env.since or env.due) + ttl
+end
+
+local function watch_expiry(env)
+  local expires = expiry_of(env)
+  if not expires then return end
+  call('ZADD', EXPIRY, string.format('%d', expires), env.id)
+  wake_reaper(expires)
+end
+
+-- Removes messages from their homes, unless that is a sorted set in which they have just been moved.
+local function vacate(messages, new_home)
+  local entries = {}
+  for _, message in ipairs(messages) do
+    if message.entry then
+      entries[#entries + 1] = message.entry
+    elseif message.home and message.home ~= new_home then
+      call('ZREM', message.home, message.env.id)
+    end
+  end
+  if #entries == 0 then return end
+  call('XACK', STREAM, GROUP, unpack(entries))
+  count('vacated', call('XDEL', STREAM, unpack(entries)))
+end
+
+-- In a sorted set, each is scored by its due time unless a score is given. A message that has been
+-- moved must be found anew in order to move again.
+local function move(messages, home, score)
+  for _, message in ipairs(messages) do
+    local env = message.env
+    message.id, message.envelope, message.score = env.id, cjson.encode(env), score or string.format('%d', env.due)
+  end
+  write(messages, home)
+  for _, message in ipairs(messages) do
+    if home == STREAM or home == TIMERS then watch_expiry(message.env) else call('ZREM', EXPIRY, message.id) end
+  end
+  vacate(messages, home)
+end
+
+-- Makes messages ready or scheduled, as their due times say.
+local function place(messages)
+  local ready, scheduled = {}, {}
+  for _, message in ipairs(messages) do
+    local due = message.env.due
+    if due <= now then
+      ready[#ready + 1] = message
+    else
+      scheduled[#scheduled + 1] = message
+      wake_reaper(due)
+    end
+  end
+  move(ready, STREAM)
+  move(scheduled, TIMERS)
+end
+
+-- Keeps a successor among the timers, where it counts as scheduled but cannot fire.
+local function park(message)
+  move({message}, TIMERS, NEVER)
+end
+
+-- Leaves a message, whose envelope says where it goes, for the reaper to forward. The outbox is
+-- scored in microseconds that never repeat, so it keeps the order of its messages.
+local function post(message)
+  local score = string.format('%.0f', math.max(now_micros, (call('HGET', META, 'posted') or 0) + 1))
+  move({message}, OUTBOX, score)
+  call('HSET', META, 'posted', score)
+  wake_reaper(now)
+end

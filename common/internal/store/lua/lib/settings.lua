@@ -1,0 +1,3 @@
+--- include shard
+
+local settings = stored_settings and cjson.decode(stored_settings)

@@ -1,0 +1,80 @@
+-- Ends messages that were handled, and have nothing to commit. A repeat finds them gone, and changes
+-- nothing.
+--
+-- ARGV:   '', consumer, n, how many of the first have no other entry between them, then n entry ids
+--         in ascending order; unless all are plain, the n message ids; if any has a key, the n keys.
+-- Result: the positions of the entries that the consumer no longer held. Or nil, having changed
+--         nothing, if one has a successor, which only settle.lua can start.
+--- include shard, maxmemory, transition, holding, handled
+
+local consumer, n, unbroken = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local entries, ids = {unpack(ARGV, 5, n + 4)}, {unpack(ARGV, n + 5, math.min(2 * n + 4, #ARGV))}
+
+-- For each message, the field of INDEX that gives it its key, or false. Nil if any has a successor.
+local function find_key_fields()
+  local fields = {}
+  for i = 2 * n + 5, #ARGV do fields[i - 2 * n - 4] = 'key:' .. ARGV[i] end
+  if #fields == 0 then return fields end
+  if call('ZCOUNT', TIMERS, NEVER, NEVER) > 1 then -- Successors wait there, beside the placeholder.
+    for i = 2 * n + 5, #ARGV do
+      if call('HEXISTS', INDEX, 'next:' .. ARGV[i]) == 1 then return nil end
+    end
+  end
+  for i, id in ipairs(call('HMGET', INDEX, unpack(fields))) do fields[i] = id == ids[i] and fields[i] end
+  return fields
+end
+
+-- Listing what a consumer holds costs a fifth of a drain, so this first tries to show that it holds
+-- the last entry, and that nobody else holds any from the first to the last. Then each of them has
+-- been delivered, and is either its own or deleted.
+local function unrivalled()
+  local holders = call('XPENDING', STREAM, GROUP)[4]
+  if not holders or #holders > n / 4 then return false end
+  for _, holder in ipairs(holders) do
+    if holder[1] ~= consumer and call('XPENDING', STREAM, GROUP, entries[1], entries[n], '1', holder[1])[1] then return false end
+  end
+  return call('XPENDING', STREAM, GROUP, entries[n], entries[n], '1', consumer)[1] ~= nil
+end
+
+-- Acks the entries that the consumer holds. Returns the set of them, or nil if that is all of them.
+local function ack()
+  local held = {}
+  if unrivalled() then
+    local acked = call('XACK', STREAM, GROUP, unpack(entries))
+    if acked == n then return nil end
+    for _, entry in ipairs(entries) do held[entry] = call('XRANGE', STREAM, entry, entry)[1] ~= nil end
+    return held
+  end
+  held = held_by(consumer, entries, 1, n)
+  local own = {}
+  for _, entry in ipairs(entries) do own[#own + 1] = held[entry] and entry or nil end
+  if #own > 0 then call('XACK', STREAM, GROUP, unpack(own)) end
+  return #own < n and held or nil
+end
+
+-- XDEL searches its node from the start for each entry, which takes a third of a drain. A run at the
+-- head of the stream goes in one pass, all but its last. Returns how many went.
+local function trim_head()
+  if unbroken < 8 then return 0 end
+  local head = call('XRANGE', STREAM, '-', '+', 'COUNT', '1')[1]
+  if not head or head[1] ~= entries[1] then return 0 end
+  call('XTRIM', STREAM, 'MINID', entries[unbroken])
+  return unbroken - 1
+end
+
+return transition(function()
+  local key_fields = find_key_fields()
+  if not key_fields then return nil end
+  allow_at_maxmemory()
+  local held, lost = ack(), {}
+  for at = held and n or 0, 1, -1 do
+    if not held[entries[at]] then
+      lost[#lost + 1] = at - 1
+      table.remove(entries, at)
+      if #ids > 0 then table.remove(ids, at) end
+      if #key_fields > 0 then table.remove(key_fields, at) end
+    end
+  end
+  finish_handled(entries, ids, held and 0 or trim_head(), key_fields)
+  return lost
+end)

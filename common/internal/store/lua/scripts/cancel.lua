@@ -1,0 +1,20 @@
+-- Cancels live messages and their successors.
+--
+-- ARGV:   revision, caller, number, then for each: key, id. One of the two is ''.
+-- Result: a JSON list with {id, key, state, due} of each message as it was, or {state = 'absent'}.
+--- include maxmemory, once, find, discard
+
+return once(function()
+  allow_at_maxmemory()
+  local changes = {}
+  for i = 4, #ARGV, 2 do
+    local message, change = find_by_reference(ARGV[i], ARGV[i + 1]), {state = 'absent'}
+    if message and message.home ~= DEAD then
+      local env = message.env
+      change = {id = env.id, key = env.key, state = state_of(message), due = env.due}
+      cancel(message)
+    end
+    changes[#changes + 1] = change
+  end
+  return cjson.encode(changes)
+end)

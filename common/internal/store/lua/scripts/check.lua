@@ -1,0 +1,139 @@
+-- Audits a bounded part of the shard, and mends it if asked. Each item is judged within one call,
+-- against a state that no other script can leave half done, so a busy queue raises no false alarm.
+--
+-- ARGV:   revision, 'repair' or '', the number of a part of the audit, and a cursor in it. The first
+--         call has 1 and ''.
+-- Result: JSON {trimmed, orphaned, stranded, damaged, part, cursor}: how many of each it found, and
+--         unless it is done, where to go on. Trimmed is negative if the stream itself was deleted.
+--- include shard, maxmemory, transition, clock, settings, budget, wake, homes, finish, load, find, move, keys, consumers
+
+local repair, part, cursor = ARGV[2] == 'repair', tonumber(ARGV[3]), ARGV[4]
+local found = {trimmed = 0, orphaned = 0, stranded = 0, damaged = 0}
+
+-- Counts a fault, and mends it if that was asked for and can be done.
+local function fault(kind, mend, n)
+  found[kind] = found[kind] + (n or 1)
+  if repair and mend then mend() end
+end
+
+local function scan(command, key, visit)
+  local page = call(command, key, cursor == '' and '0' or cursor, 'COUNT', key == MESSAGES and 50 or 200)
+  for i = 1, #page[2], 2 do
+    if page[2][i] ~= '' then visit(page[2][i], page[2][i + 1]) end
+  end
+  return page[1] ~= '0' and page[1]
+end
+
+-- Redis counts the entries ever added, and the scripts count those that they delete.
+local function check_balance()
+  local stream = as_table(call('XINFO', 'STREAM', STREAM))
+  if not stream['entries-added'] then return end
+  local missing = stream['entries-added'] - stream.length
+  for _, deleted in ipairs(call('HMGET', META, 'handled', 'vacated', 'written_off')) do missing = missing - (tonumber(deleted) or 0) end
+  if missing ~= 0 then fault('trimmed', function() count('written_off', missing) end, missing) end
+end
+
+local function last_delivered()
+  if settings.paused then return select(2, pending()) end
+  for _, fields in ipairs(call('XINFO', 'GROUPS', STREAM)) do
+    local group = as_table(fields)
+    if group.name == GROUP then return group['last-delivered-id'] end
+  end
+end
+
+-- An entry that the group has passed and nobody holds would never run. The cursor is the last entry
+-- looked at, and where the group stood at first.
+local function check_stream()
+  local position, last = cursor:match('^(%S+) (%S+)$')
+  if not position then
+    position, last = '0-0', last_delivered()
+    -- A group that stands past the end would pass over the mended entries too.
+    local newest = as_table(call('XINFO', 'STREAM', STREAM))['last-generated-id']
+    if repair and newest and tonumber(last:match('^%d+')) > tonumber(newest:match('^%d+')) then
+      call('XGROUP', 'SETID', STREAM, GROUP, newest)
+      last = newest
+    end
+  end
+  local bytes = 0
+  for _ = 1, 200 do
+    local entry = position ~= last and call('XRANGE', STREAM, '(' .. position, last, 'COUNT', 1)[1]
+    if not entry then return end
+    local message = from_entry(entry)
+    position, bytes = entry[1], bytes + #message.body
+    if not holder(message) then fault('stranded', function() move({message}, STREAM) end) end
+    if bytes >= MAX_BYTES then break end
+  end
+  return position .. ' ' .. last
+end
+
+-- Puts a record that is in no sorted set where its envelope says.
+local function rehouse(message)
+  local env = message.env
+  if env.to and (env.to.letter or not env.died) then return post(message) end
+  if env.died then return move({message}, DEAD, env.died) end
+  local current = env.key and find_by_key(env.key)
+  if current and current.env.id ~= env.id and call('HGET', INDEX, 'next:' .. env.key) == env.id then return park(message) end
+  place({message})
+  if env.key and (not current or current.env.id == env.id) then take_key(env) end
+end
+
+local function awaits_predecessor(env)
+  local ids = env.key and call('HMGET', INDEX, 'key:' .. env.key, 'next:' .. env.key) or {}
+  return ids[1] and ids[2] == env.id and find(ids[1])
+end
+
+local function check_record(id, record)
+  local ok, message = pcall(from_record, record)
+  if not ok or message.env.id ~= id or type(message.env.due) ~= 'number' then return fault('damaged') end
+  local home, score = home_of(id)
+  if home and (not score:find('inf') or awaits_predecessor(message.env)) then return end
+  message.home = home and home.key
+  fault('stranded', function() rehouse(message) end)
+end
+
+local function check_messages()
+  return scan('HSCAN', MESSAGES, function(id, value)
+    if is_record(value) then return check_record(id, value) end
+    if not value:find('^%d+%-%d+$') then return fault('damaged') end
+    if not load_entry(value) then fault('orphaned', function() finish(nil, 1, {id}, {}) end) end
+  end)
+end
+
+local function check_members(sorted_set, hash)
+  return function()
+    return scan('ZSCAN', sorted_set, function(member)
+      if call('HEXISTS', hash, member) == 0 then fault('orphaned', function() call('ZREM', sorted_set, member) end) end
+    end)
+  end
+end
+
+local function check_schedules()
+  return scan('HSCAN', SCHEDULES, function(name)
+    if call('ZSCORE', TICKS, name) then return end
+    fault('stranded', function()
+      call('ZADD', TICKS, now, name)
+      wake_reaper(now)
+    end)
+  end)
+end
+
+local function check_index()
+  return scan('HSCAN', INDEX, function(field, id)
+    local names_message = field:find('^key:') or field:find('^next:')
+    if names_message and call('HEXISTS', MESSAGES, id) == 0 then
+      fault('orphaned', function() call('HDEL', INDEX, field) end)
+    end
+  end)
+end
+
+-- Each part returns its next cursor, unless it is done. Mending one can leave work for a later one.
+local parts = {check_balance, check_stream, check_messages}
+for _, home in ipairs(HOMES) do parts[#parts + 1] = check_members(home.key, MESSAGES) end
+for _, check in ipairs({check_members(TICKS, SCHEDULES), check_schedules, check_index}) do parts[#parts + 1] = check end
+
+return transition(function()
+  if repair then allow_at_maxmemory() end
+  found.cursor = parts[part]() or nil
+  found.part = found.cursor and part or parts[part + 1] and part + 1
+  return cjson.encode(found)
+end)

@@ -1,0 +1,51 @@
+-- The source's side of forwarding. Messages stay in the outbox until their targets have them.
+--
+-- ARGV:   '', then 'read'; or 'finish' and, for each message, its id, its fate and an error. The
+--         fate is delivered, postponed or unroutable.
+-- Result: for read, {the time, then the envelope and the body of each message that is due}.
+--- include shard, maxmemory, transition, clock, budget, scores, finish, load, move
+
+local POSTPONEMENT = 1000000
+
+local function read()
+  local reply, bytes = {string.format('%d', now)}, 0
+  for _, id in ipairs(scored_up_to(OUTBOX, string.format('%.0f', now_micros + 999), 200)) do
+    local message = load_record(id, OUTBOX)
+    reply[#reply + 1] = cjson.encode(message.env)
+    reply[#reply + 1] = message.body
+    bytes = bytes + #message.body
+    if bytes >= MAX_BYTES then break end
+  end
+  return reply
+end
+
+-- A follow-up keeps its target, for a redrive. A dead letter stays in the queue where it died.
+local function strand(message, cause)
+  local env = message.env
+  if env.to.letter then
+    env.to, cause = nil, cause .. '; it died as ' .. env.reason .. (env.error and ': ' .. env.error or '')
+  else
+    count('died')
+  end
+  env.reason, env.error, env.died = 'unroutable', cause, now
+  move({message}, DEAD, now)
+end
+
+local function record_fates()
+  allow_at_maxmemory()
+  for i = 3, #ARGV, 3 do
+    local id, fate = ARGV[i], ARGV[i + 1]
+    local waiting = call('ZSCORE', OUTBOX, id) -- unless another reaper has finished it
+    if waiting and fate == 'delivered' then
+      call('ZREM', OUTBOX, id)
+      finish(nil, 1, {id}, {})
+    elseif waiting and fate == 'postponed' then
+      call('ZADD', OUTBOX, string.format('%.0f', now_micros + POSTPONEMENT + i), id)
+    elseif waiting then
+      strand(load_record(id, OUTBOX), ARGV[i + 2])
+    end
+  end
+  return {}
+end
+
+return transition(ARGV[2] == 'read' and read or record_fates)

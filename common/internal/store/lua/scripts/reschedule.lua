@@ -1,0 +1,19 @@
+-- Gives a scheduled or ready message a new due time, from which its TTL runs anew.
+--
+-- ARGV:   revision, caller, number, key, id, delay, due. One of key and id is ''; due may be ''.
+-- Result: JSON {id, key, state, due} with the state it was in and the time it is now due, or
+--         {state = 'absent'}. A running message is left as it is.
+--- include shard, once, clock, find, move
+
+return once(function()
+  local message = find_by_reference(ARGV[4], ARGV[5])
+  if not message or message.home == DEAD then return cjson.encode({state = 'absent'}) end
+
+  local env, state = message.env, state_of(message)
+  if state ~= 'running' then
+    env.due, env.since = tonumber(ARGV[7]) or after(tonumber(ARGV[6])), nil
+    local is_successor = env.key and call('HGET', INDEX, 'next:' .. env.key) == env.id
+    if is_successor then park(message) else place({message}) end
+  end
+  return cjson.encode({id = env.id, key = env.key, state = state, due = env.due})
+end)

@@ -1,0 +1,78 @@
+-- Writes, fires, deletes and lists schedules.
+--
+-- ARGV:   revision, caller, number, then the name and the arguments of a function in `actions`.
+--- include shard, maxmemory, transition, once, budget, room, wake, find, describe, discard, schedule
+
+local actions = {}
+
+-- Takes a name, a first due time and a record for each. One whose timing stays keeps its next tick.
+function actions.put()
+  for i = 5, #ARGV, 3 do
+    local name, due, record = ARGV[i], tonumber(ARGV[i + 1]), ARGV[i + 2]
+    local old = call('HGET', SCHEDULES, name)
+    call('HSET', SCHEDULES, name, record)
+    if not old or old:match('^[^\n]*') ~= record:match('^[^\n]*') then
+      call('ZADD', TICKS, due, name)
+      wake_reaper(due)
+    end
+  end
+  return ''
+end
+
+-- Takes a name, a due time and the next one for each cron schedule, and fires those that no other
+-- reaper has fired or changed meanwhile. A negative next time moves it there without firing.
+function actions.fire()
+  allow_at_maxmemory()
+  local room, bytes = vacancies(), 0
+  for i = 5, #ARGV, 3 do
+    local name, due, next_due = ARGV[i], tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
+    if room <= 0 or bytes >= MAX_BYTES then break end
+    if tonumber(call('ZSCORE', TICKS, name)) == due then
+      local _, envelope, body = load_schedule(name)
+      if next_due < 0 then
+        call('ZADD', TICKS, -next_due, name)
+      else
+        local sent = tick(name, due, next_due, envelope, body)
+        if sent then room, bytes = room - 1, bytes + #body end
+      end
+    end
+  end
+  return ''
+end
+
+-- Takes names, and returns how many there were. A run that was left would write its checkpoint again.
+function actions.delete()
+  allow_at_maxmemory()
+  local deleted = 0
+  for i = 5, #ARGV do
+    local name = ARGV[i]
+    local existed = call('HDEL', SCHEDULES, name) == 1
+    if existed then
+      call('ZREM', TICKS, name)
+      call('HDEL', CHECKPOINTS, name)
+      local run = find_by_key(name)
+      if run then cancel(run) end
+      deleted = deleted + 1
+    end
+  end
+  return tostring(deleted)
+end
+
+-- Takes a cursor. Returns the next, and then for each schedule {its record, its next due time,
+-- what describe gives of its live message}.
+function actions.list()
+  local page = call('HSCAN', SCHEDULES, ARGV[5], 'COUNT', 100)
+  local reply = {page[1]}
+  for i = 1, #page[2], 2 do
+    local name = page[2][i]
+    if name ~= '' then
+      local run = find_by_key(name)
+      -- Any send can take the key, with a body far larger than a schedule's.
+      if run then run.body = run.body:sub(1, 64 * 1024) end
+      reply[#reply + 1] = {page[2][i + 1], call('ZSCORE', TICKS, name), run and describe(run) or nil}
+    end
+  end
+  return reply
+end
+
+return (ARGV[4] == 'delete' and once or transition)(actions[ARGV[4]])

@@ -1,0 +1,31 @@
+-- Takes a snapshot of the shard.
+--
+-- ARGV:   revision.
+-- Result: JSON, as Go's Snapshot reads it.
+--- include shard, transition, clock, scores, homes, consumers
+
+local TOTALS = {'sent', 'handled', 'failed', 'died', 'cancelled', 'replaced', 'reclaimed', 'trimmed'}
+
+local function age(time)
+  return math.max(now - (time or now), 0)
+end
+
+return transition(function()
+  local running, last_running = pending()
+  local head = call('XRANGE', STREAM, '(' .. last_running, '+', 'COUNT', 1)[1]
+  local notes = call('HMGET', META, 'tended', 'older_mark', 'mark')
+  local mark = notes[2] or notes[3]
+  local snapshot = {
+    now = now, running = running, schedules = members(TICKS),
+    -- Trimming by another client can leave more entries pending than the stream has.
+    ready = math.max(call('XLEN', STREAM) - running, 0),
+    oldest_ready = age(head and tonumber(head[1]:match('^%d+'))), overdue = age(first_score(TIMERS)),
+    tended = tonumber(notes[1]), mark = mark and cjson.decode(mark) or nil, consumers = 0, totals = {},
+  }
+  for _, home in ipairs(HOMES) do snapshot[home.state] = members(home.key) end
+  for i, total in ipairs(call('HMGET', META, unpack(TOTALS))) do snapshot.totals[TOTALS[i]] = tonumber(total) or 0 end
+  for _, consumer in ipairs(consumers()) do
+    if consumer.alive then snapshot.consumers = snapshot.consumers + 1 end
+  end
+  return cjson.encode(snapshot)
+end)
