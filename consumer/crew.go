@@ -75,10 +75,12 @@ func (c *crew) add(spec config.Handler, dir string) error {
 	}
 	for _, text := range spec.Queues {
 		queue, weight, weighted := strings.Cut(text, "=")
-		if settings.Queues = append(settings.Queues, queue); !weighted {
+		settings.Queues = append(settings.Queues, queue)
+		if !weighted {
 			continue
 		}
-		if settings.Weights[queue], err = units.ParsePositive(weight); err != nil {
+		settings.Weights[queue], err = units.ParsePositive(weight)
+		if err != nil {
 			return fmt.Errorf("the weight of queue %q is wrong: %w", queue, err)
 		}
 	}
@@ -104,7 +106,8 @@ func (c *crew) newHandler(spec *config.Handler, dir string) (mq.Handler, error) 
 	case !spec.Print:
 		return shell.New(spec.Exec, dir), nil
 	}
-	if spec.Concurrency = cmp.Or(spec.Concurrency, 1); c.printer == nil {
+	spec.Concurrency = cmp.Or(spec.Concurrency, 1)
+	if c.printer == nil {
 		// A closed pipe must be an error to act on, and not the end of the process.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		c.printer = printer.New(os.Stdout, func(err error) { c.stop(fmt.Errorf("%w: %w", errOutput, err)) })

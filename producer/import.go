@@ -62,7 +62,8 @@ func columnFlags(config *importer.Config) []cli.Flag {
 	var flags []cli.Flag
 	for _, option := range importer.NameableOptions {
 		flags = append(flags, cliapp.Func(string(option)+"-column", "the `COLUMN` to read as "+string(option), func(text string) error {
-			if config.Columns[option] = tabular.Name(text); config.Columns[option] == "" {
+			config.Columns[option] = tabular.Name(text)
+			if config.Columns[option] == "" {
 				return errors.New("it is empty")
 			}
 			return nil

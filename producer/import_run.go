@@ -16,7 +16,8 @@ import (
 )
 
 func runImport(ctx context.Context, env *cliapp.Env, config importer.Config, dryRun bool) (err error) {
-	if config.MaxBody, err = bodyLimit(ctx, env, config.Base.Queue, dryRun); err != nil {
+	config.MaxBody, err = bodyLimit(ctx, env, config.Base.Queue, dryRun)
+	if err != nil {
 		return err
 	}
 	source, err := importer.Open(ctx, env.Args[0])

@@ -149,7 +149,8 @@ func (r *reloader) run(ctx context.Context) error {
 		case <-retry.C:
 			err = r.apply(ctx)
 		case <-r.hangups:
-			if err = r.reload(ctx); errors.Is(err, mq.ErrUnavailable) {
+			err = r.reload(ctx)
+			if errors.Is(err, mq.ErrUnavailable) {
 				r.env.Log.Warn("the config file will be applied when Redis is back", "error", err)
 			}
 		}

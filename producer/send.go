@@ -62,7 +62,8 @@ func sendCommand() *cliapp.Command {
 			if err := cmp.Or(err, env.AtMostOne("delay", "at")); err != nil {
 				return err
 			}
-			if message.Body, err = readBody(ctx, env.Args); err != nil {
+			message.Body, err = readBody(ctx, env.Args)
+			if err != nil {
 				return err
 			}
 			if err := message.Validate(); err != nil {

@@ -85,7 +85,8 @@ func (b *bulk) run(ctx context.Context, env *cliapp.Env) error {
 	var total int64
 	if b.filter.All {
 		var err error
-		if total, err = b.agree(ctx, inspector); err != nil {
+		total, err = b.agree(ctx, inspector)
+		if err != nil {
 			return err
 		}
 	}
@@ -106,7 +107,8 @@ func (b *bulk) agree(ctx context.Context, inspector *mq.Inspector) (total int64,
 	if b.yes && conditions(&b.filter) != "" {
 		return progress.Unknown, nil // Counting them would take as long again.
 	}
-	if total, err = countMessages(ctx, inspector, b.filter); err != nil || b.yes {
+	total, err = countMessages(ctx, inspector, b.filter)
+	if err != nil || b.yes {
 		return total, err
 	}
 	return total, confirm(ctx, fmt.Sprintf("%s %s of queue %s%s",
@@ -118,7 +120,8 @@ func (b *bulk) tell(bar *progress.Bar) func(changed int) {
 	const lineEvery = 10_000
 	before, inLines := 0, !progress.CanRedraw(os.Stderr)
 	return func(changed int) {
-		if bar.Add(changed - before); inLines && changed/lineEvery > before/lineEvery {
+		bar.Add(changed - before)
+		if inLines && changed/lineEvery > before/lineEvery {
 			bar.Note(fmt.Sprintf("%s: %d so far", b.doing, changed))
 		}
 		before = changed

@@ -101,7 +101,8 @@ func (list findings) verdict() error {
 	faults, repairable := 0, 0
 	for i := range list {
 		if list[i].gravity() == fault {
-			if faults++; list[i].Repairable {
+			faults++
+			if list[i].Repairable {
 				repairable++
 			}
 		}

@@ -33,7 +33,8 @@ func confirm(ctx context.Context, action string) error {
 	if !strings.HasSuffix(answer, "\n") {
 		fmt.Fprintln(os.Stderr)
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil

@@ -61,7 +61,8 @@ func (e *exporter) run(ctx context.Context, env *cliapp.Env) error {
 	if err != nil {
 		return err
 	}
-	if e.out = bufio.NewWriter(os.Stdout); e.states == nil {
+	e.out = bufio.NewWriter(os.Stdout)
+	if e.states == nil {
 		e.states = liveStates
 	}
 	fmt.Fprint(e.out, "[")

@@ -65,7 +65,8 @@ func printMessages(ctx context.Context, env *cliapp.Env, filter mq.Filter, limit
 		return list(ctx, inspector, filter, limit, func(info *mq.Info) error { return env.Print(render.NewMessage(info)) })
 	}
 	table := messageTable{state: filter.State}
-	if table.now, err = env.RDB.Time(ctx).Result(); err != nil {
+	table.now, err = env.RDB.Time(ctx).Result()
+	if err != nil {
 		return "", err
 	}
 	next, err = list(ctx, inspector, filter, limit, table.add)

@@ -173,7 +173,8 @@ func (t scheduleTable) Text() string {
 		if s.Cron != "" {
 			timing = s.Cron + " " + cmp.Or(s.TimeZone, "UTC")
 		}
-		if rows[i] = []string{s.Queue, render.Excerpt(s.Name), timing, s.NextAt.String()}; s.Run != nil {
+		rows[i] = []string{s.Queue, render.Excerpt(s.Name), timing, s.NextAt.String()}
+		if s.Run != nil {
 			rows[i] = append(rows[i], fmt.Sprintf("%s, attempt %d", s.Run.State, s.Run.Attempt), s.Run.LastError)
 		}
 	}

@@ -31,7 +31,8 @@ func redraw(ctx context.Context, title string, readings <-chan reading) error {
 	defer resizes.Stop()
 	s := screen{title: title}
 	for changed := true; ; {
-		if s.measure() || changed {
+		resized := s.measure()
+		if resized || changed {
 			// Clearing after a line that fills the width would take its last letter.
 			frame := strings.Join(s.lines(), "\r\n"+clearLine)
 			if _, err := fmt.Print(toTop + clearLine + frame + "\r\n" + clearBelow); err != nil {
@@ -47,7 +48,8 @@ func redraw(ctx context.Context, title string, readings <-chan reading) error {
 			if r.last {
 				return r.err
 			}
-			if changed, s.err = true, r.err; r.hasTable() {
+			changed, s.err = true, r.err
+			if r.hasTable() {
 				s.shown = r
 			}
 		}

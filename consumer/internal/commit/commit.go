@@ -34,7 +34,8 @@ func Read(from io.Reader, delivery *mq.Delivery) error {
 			err = setCheckpoint(delivery, object)
 		default:
 			var message mq.Message
-			if message, err = object.Message(); err == nil {
+			message, err = object.Message()
+			if err == nil {
 				followUps, err = append(followUps, message), message.Validate()
 			}
 		}

@@ -62,7 +62,11 @@ func (l *Ledger) Sift(listing Listing) []Mail {
 	for _, item := range listing.Items {
 		item.Mail = item.tidy()
 		at := item.ReceivedAt.Unix()
-		if at < l.Floor || !l.Seen.add(item) {
+		if at < l.Floor {
+			continue
+		}
+		added := l.Seen.add(item)
+		if !added {
 			continue
 		}
 		// The first round lists what was there before, perhaps dated in the future, among what arrives meanwhile.

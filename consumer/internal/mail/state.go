@@ -22,7 +22,7 @@ type envelope[T any] struct {
 // LoadState returns the zero T, and so a fresh start, for a state that is empty, damaged or another owner's.
 func LoadState[T any](owner Owner, saved []byte) (state T) {
 	var e envelope[T]
-	if json.Unmarshal(saved, &e) != nil || e.Owner != owner {
+	if err := json.Unmarshal(saved, &e); err != nil || e.Owner != owner {
 		return state
 	}
 	return e.State

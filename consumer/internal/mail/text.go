@@ -22,7 +22,8 @@ func (m Mail) tidy() Mail {
 // Line makes text one line of valid UTF-8, of at most limit characters. An ellipsis marks a cut.
 func Line(text string, limit int) string {
 	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	if text = strings.Join(words, " "); utf8.RuneCountInString(text) <= limit {
+	text = strings.Join(words, " ")
+	if utf8.RuneCountInString(text) <= limit {
 		return text
 	}
 	return string([]rune(text)[:limit-1]) + "…"

@@ -47,7 +47,8 @@ func (p *Passwords) complete(ctx context.Context, user roster.User) (roster.User
 // load keeps the passwords that it has if the roster is broken or empty.
 func (p *Passwords) load(ctx context.Context) {
 	users, err := p.Section.LoadRoster(ctx)
-	if p.err, p.loadedAt = err, time.Now(); err != nil || len(users) == 0 {
+	p.err, p.loadedAt = err, time.Now()
+	if err != nil || len(users) == 0 {
 		p.Log.Warn("the roster is broken or empty: keeping the passwords as they were", "error", err)
 		return
 	}

@@ -100,7 +100,8 @@ func scratchFile(content []byte) (*os.File, error) {
 		return nil, err
 	}
 	_, err = file.WriteAt(content, 0)
-	if err = errors.Join(err, os.Remove(file.Name())); err != nil {
+	err = errors.Join(err, os.Remove(file.Name()))
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil

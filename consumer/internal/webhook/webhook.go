@@ -57,7 +57,8 @@ func New(address, secret string) (mq.Handler, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the %w", err)
 		}
-		if p.signer, err = standardwebhooks.NewWebhook(secret); err != nil {
+		p.signer, err = standardwebhooks.NewWebhook(secret)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -77,7 +77,8 @@ func (m *mapper) start(first *tabular.Row) error {
 		}
 	}
 	hasBody := m.columns[Body] != "" || m.offers(first, Body) || m.offers(first, BodyBase64)
-	if m.wholeRow = m.config.WholeRow || !hasBody; m.wholeRow {
+	m.wholeRow = m.config.WholeRow || !hasBody
+	if m.wholeRow {
 		return m.startWholeRows(first)
 	}
 	for _, option := range allOptions {

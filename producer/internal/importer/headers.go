@@ -17,14 +17,16 @@ var errHeaders = errors.New(`write a JSON object such as {"shop": "a", "lang": "
 var secondPair = regexp.MustCompile(`=.*[;,&|\s][\w.-]+=`)
 
 func readHeaders(message *mq.Message, text string) error {
-	if text = strings.TrimSpace(text); text == "{}" {
+	text = strings.TrimSpace(text)
+	if text == "{}" {
 		return nil
 	}
 	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
 		return readJSONHeaders(message, text)
 	}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); secondPair.MatchString(line) {
+		line = strings.TrimSpace(line)
+		if secondPair.MatchString(line) {
 			return fmt.Errorf("it could be one header or several: %w", errHeaders)
 		} else if !strings.Contains(line, "=") {
 			return errHeaders
@@ -46,7 +48,11 @@ func readJSONHeaders(message *mq.Message, text string) error {
 	message.Headers = make(map[string]string, len(values))
 	for name, raw := range values {
 		value := string(raw)
-		if strings.IndexByte("{[n", raw[0]) >= 0 || raw[0] == '"' && json.Unmarshal(raw, &value) != nil {
+		var err error
+		if raw[0] == '"' {
+			err = json.Unmarshal(raw, &value)
+		}
+		if err != nil || strings.IndexByte("{[n", raw[0]) >= 0 {
 			return fmt.Errorf("the header %s must be text or a number", quote(name))
 		}
 		message.Headers[name] = value

@@ -87,7 +87,8 @@ func newPass(file io.Reader, config *Config, warn func(string)) (*pass, error) {
 // next returns the entry of the next chosen row, which is valid until the next call, or [io.EOF].
 func (p *pass) next(ctx context.Context) (*entry, error) {
 	for ctx.Err() == nil {
-		if p.row++; p.chosen.endsBefore(p.row) {
+		p.row++
+		if p.chosen.endsBefore(p.row) {
 			return nil, io.EOF
 		}
 		row, err := p.reader.Next()
@@ -131,7 +132,8 @@ func Check(ctx context.Context, source *Source, config Config) (*Import, error) 
 			i.good, i.last = i.good+1, e.row
 		case skippable(err):
 			// A row that is left out is always named, so that it can be sent later.
-			if i.bad++; i.bad <= mostListed || config.SkipBadRows {
+			i.bad++
+			if i.bad <= mostListed || config.SkipBadRows {
 				bar.Note(p.describe(err))
 			}
 		case !errors.Is(err, io.EOF):
@@ -195,10 +197,12 @@ func (i *Import) entries(ctx context.Context) iter.Seq2[*entry, error] {
 		good, bad := 0, 0
 		for err == nil {
 			var e *entry
-			if e, err = p.next(ctx); skippable(err) && bad < i.bad {
+			e, err = p.next(ctx)
+			if skippable(err) && bad < i.bad {
 				bad, err = bad+1, nil
 			} else if err == nil {
-				if good++; !yield(e, nil) {
+				good++
+				if !yield(e, nil) {
 					return
 				}
 			}

@@ -45,7 +45,10 @@ func previewed(t *testing.T, checked *Import) string {
 	t.Helper()
 	var out strings.Builder
 	for planned, err := range checked.Preview(t.Context()) {
-		if err != nil || render.WriteJSON(&out, planned) != nil {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := render.WriteJSON(&out, planned); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -153,7 +153,8 @@ func (m *mapper) parseTime(text string) (time.Time, error) {
 var bareNumber = regexp.MustCompile(`^\d+(\.\d+)?$`)
 
 func (m *mapper) parseDuration(text string) (time.Duration, error) {
-	if text = strings.TrimSpace(text); !bareNumber.MatchString(text) {
+	text = strings.TrimSpace(text)
+	if !bareNumber.MatchString(text) {
 		return units.ParseDuration(text)
 	}
 	duration, err := units.ParseDuration(text + m.config.DurationUnit)

@@ -74,7 +74,8 @@ func (r Ranges) after(row int) (later Ranges) {
 func (r Ranges) String() string {
 	parts := make([]string, len(r))
 	for i, s := range r {
-		if parts[i] = strconv.Itoa(s.first); s.last == noEnd {
+		parts[i] = strconv.Itoa(s.first)
+		if s.last == noEnd {
 			parts[i] += "-"
 		} else if s.last > s.first {
 			parts[i] += "-" + strconv.Itoa(s.last)

@@ -53,7 +53,8 @@ func (i *Import) Send(ctx context.Context, client *mq.Client) (Report, error) {
 		if len(b.places) > 0 {
 			reached = b.places[len(b.places)-1].row
 		}
-		if cause = s.send(ctx, b); cause != nil {
+		cause = s.send(ctx, b)
+		if cause != nil {
 			break
 		}
 	}
@@ -85,7 +86,8 @@ func (i *Import) readBatches(ctx context.Context, out chan<- batch) {
 		}
 	}
 	for e, err := range i.entries(ctx) {
-		if b.err = err; err != nil {
+		b.err = err
+		if err != nil {
 			break
 		}
 		if b.messages == nil {
@@ -93,7 +95,12 @@ func (i *Import) readBatches(ctx context.Context, out chan<- batch) {
 		}
 		e.NoWait = true // The sender does any waiting.
 		b.messages, b.places = append(b.messages, e.Message), append(b.places, place{e.row, e.line})
-		if size += e.held; (len(b.messages) == batchRows || size >= batchBytes) && !handOver() {
+		size += e.held
+		if len(b.messages) < batchRows && size < batchBytes {
+			continue
+		}
+		taken := handOver()
+		if !taken {
 			return
 		}
 	}

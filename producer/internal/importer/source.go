@@ -43,7 +43,8 @@ func open(path string) (s *Source, err error) {
 	s = &Source{name: "standard input", file: os.Stdin}
 	if path != "-" {
 		s.name = render.Text(path)
-		if s.file, err = os.Open(path); err != nil {
+		s.file, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -59,7 +60,8 @@ func open(path string) (s *Source, err error) {
 	}
 	s.pipe = s.file
 	// Its name goes at once, so that no way of ending can leave the file behind.
-	if s.file, err = os.CreateTemp("", "duestream-import-"); err == nil {
+	s.file, err = os.CreateTemp("", "duestream-import-")
+	if err == nil {
 		err = os.Remove(s.file.Name())
 	}
 	if err != nil {

@@ -120,9 +120,18 @@ func (s *server) statusOf(err error) int {
 	status := listen.StatusOf(err)
 	// A caller that has gone is no failure of ours.
 	if status >= http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
-		if now, last := time.Now().Unix(), s.loggedAt.Load(); now-last >= logInterval && s.loggedAt.CompareAndSwap(last, now) {
-			s.log.Warn("requests are failing", "error", err)
-		}
+		s.logFailure(err)
 	}
 	return status
+}
+
+func (s *server) logFailure(err error) {
+	now, last := time.Now().Unix(), s.loggedAt.Load()
+	if now-last < logInterval {
+		return
+	}
+	first := s.loggedAt.CompareAndSwap(last, now)
+	if first {
+		s.log.Warn("requests are failing", "error", err)
+	}
 }

@@ -123,7 +123,8 @@ func readBatch(r *http.Request) ([]mq.Message, error) {
 		}
 		var object wire.Object
 		var message mq.Message
-		if err = decoder.Decode(&object); err == nil {
+		err = decoder.Decode(&object)
+		if err == nil {
 			message, err = object.Message()
 		}
 		if err != nil {

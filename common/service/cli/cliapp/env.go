@@ -47,7 +47,8 @@ func (e *Env) open() (err error) {
 	}
 	file := &config.File{}
 	if e.IsSet("config") {
-		if file, err = config.Load(e.configName); err != nil {
+		file, err = config.Load(e.configName)
+		if err != nil {
 			return Usagef("%w", err)
 		}
 		e.Config = file

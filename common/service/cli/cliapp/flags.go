@@ -24,10 +24,12 @@ func flagsAfterCommand(app *cli.App, args []string) []string {
 		case arg == "--":
 			arguments, i = append(arguments, args[i+1:]...), len(args)
 		case len(arg) > 1 && arg[0] == '-':
-			if flags = append(flags, arg); !takesValue(known, arg) {
+			flags = append(flags, arg)
+			if !takesValue(known, arg) {
 				continue
 			}
-			if i++; i < len(args) {
+			i++
+			if i < len(args) {
 				flags = append(flags, args[i])
 			} else {
 				arguments = nil // Nothing may follow, or it would be taken for the missing value.
@@ -37,7 +39,8 @@ func flagsAfterCommand(app *cli.App, args []string) []string {
 		case arg == "help":
 			flags = append(flags, "--help")
 		default:
-			if command = app.Command(arg); command == nil {
+			command = app.Command(arg)
+			if command == nil {
 				return []string{args[0], arg}
 			}
 			known = command.Flags

@@ -77,10 +77,12 @@ func (c *Connection) open(file *config.File, log *slog.Logger) (err error) {
 	}
 	c.RedisURL = cmp.Or(c.RedisURL, os.Getenv(RedisVariable), file.Redis, os.Getenv("REDIS_URL"), redisurl.Default)
 	c.Namespace = cmp.Or(c.Namespace, os.Getenv(NamespaceVariable), file.Namespace, "due")
-	if c.WaitReplicas, err = units.ParseCount(cmp.Or(c.waitReplicasText, os.Getenv(WaitReplicasVariable), strconv.Itoa(int(file.WaitReplicas)))); err != nil {
+	c.WaitReplicas, err = units.ParseCount(cmp.Or(c.waitReplicasText, os.Getenv(WaitReplicasVariable), strconv.Itoa(int(file.WaitReplicas))))
+	if err != nil {
 		return Usagef("the number of replicas to wait for is wrong: %w", err)
 	}
-	if c.Redis, err = redisurl.Parse(c.RedisURL); err != nil {
+	c.Redis, err = redisurl.Parse(c.RedisURL)
+	if err != nil {
 		return Usagef("the URL of Redis is wrong: %w", err)
 	}
 	if err := c.loadCertificates(file); err != nil {

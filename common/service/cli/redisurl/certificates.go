@@ -37,7 +37,8 @@ func (t Target) Secure(files Certificates) error {
 		if err != nil {
 			return err
 		}
-		if t.tls.RootCAs = x509.NewCertPool(); !t.tls.RootCAs.AppendCertsFromPEM(text) {
+		t.tls.RootCAs = x509.NewCertPool()
+		if !t.tls.RootCAs.AppendCertsFromPEM(text) {
 			return fmt.Errorf("--redis-ca: %s has no certificate in PEM form", files.CA)
 		}
 	}

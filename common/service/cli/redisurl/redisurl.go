@@ -136,7 +136,8 @@ func (t *Target) cluster(u *url.URL, hosts []string) error {
 	if err != nil {
 		return explain(err)
 	}
-	if o.Addrs = append(o.Addrs, hosts[1:]...); o.TLSConfig != nil {
+	o.Addrs = append(o.Addrs, hosts[1:]...)
+	if o.TLSConfig != nil {
 		o.TLSConfig.ServerName = "" // Each node has its own name.
 	}
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
@@ -165,7 +166,8 @@ func (t *Target) sentinel(u *url.URL, hosts []string) error {
 	}
 	o.MasterName, o.Username = master, user.Username()
 	o.Password, _ = user.Password()
-	if o.SentinelAddrs = append(o.SentinelAddrs, hosts[1:]...); o.TLSConfig != nil {
+	o.SentinelAddrs = append(o.SentinelAddrs, hosts[1:]...)
+	if o.TLSConfig != nil {
 		o.TLSConfig.ServerName = ""
 	}
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)

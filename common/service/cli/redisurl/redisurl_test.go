@@ -31,7 +31,8 @@ func TestParse(t *testing.T) {
 			o := client.Options()
 			got += fmt.Sprintf("%s %s:%s %t", o.Addrs, o.Username, o.Password, o.TLSConfig != nil)
 		}
-		if client.Close(); got != want {
+		client.Close()
+		if got != want {
 			t.Errorf("%s gave\n%s, want\n%s", text, got, want)
 		}
 	}

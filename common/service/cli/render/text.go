@@ -58,7 +58,8 @@ func Clip(line string, width int) string {
 	}
 	used := Width("…")
 	for i, r := range line {
-		if used += text.RuneWidth(r); used > width {
+		used += text.RuneWidth(r)
+		if used > width {
 			return line[:i] + "…"
 		}
 	}

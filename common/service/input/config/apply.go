@@ -108,9 +108,11 @@ func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 	plan := NewPlan(client)
 	var stored []mq.ScheduleInfo
 	for _, s := range stats {
-		if plan.planned[s.Queue] = s; s.Schedules > 0 {
+		plan.planned[s.Queue] = s
+		if s.Schedules > 0 {
 			schedules, err := AllSchedules(ctx, client, s.Queue)
-			if stored = append(stored, schedules...); err != nil {
+			stored = append(stored, schedules...)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -129,7 +131,8 @@ func (f *File) Plan(ctx context.Context, client *mq.Client) (*Plan, error) {
 			return nil, f.At("schedules."+schedule.Name, fmt.Errorf("its body is past the queue's limit of %d bytes", config.MaxBody))
 		}
 	}
-	if plan.AddSchedules(fileOwner, stored, schedules); f.Mail == nil {
+	plan.AddSchedules(fileOwner, stored, schedules)
+	if f.Mail == nil {
 		plan.AddSchedules(MailOwner, stored, nil)
 	}
 	return plan, nil

@@ -81,7 +81,8 @@ func (f *File) texts(node *yaml.Node, path string) (texts []string, known bool, 
 	}
 	texts = make([]string, len(items))
 	for i, item := range items {
-		if texts[i], _, err = f.text(item, path); err != nil {
+		texts[i], _, err = f.text(item, path)
+		if err != nil {
 			return nil, false, err
 		}
 	}
@@ -180,7 +181,8 @@ func (f *File) decodeQueue(node *yaml.Node, path string, queue *settings.Edits) 
 			return f.At(e.path, errors.New("it must be a single value"))
 		case known:
 			edit, err := setting.Parse(values)
-			if *queue = append(*queue, edit); err != nil {
+			*queue = append(*queue, edit)
+			if err != nil {
 				return f.At(e.path, err)
 			}
 		}

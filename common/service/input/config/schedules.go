@@ -20,7 +20,8 @@ func AllSchedules(ctx context.Context, client *mq.Client, queue string) ([]mq.Sc
 		if err != nil && !errors.Is(err, mq.ErrNotFound) {
 			return nil, err
 		}
-		if all, filter.Cursor = append(all, page.Schedules...), page.Next; page.Next == "" {
+		all, filter.Cursor = append(all, page.Schedules...), page.Next
+		if page.Next == "" {
 			slices.SortFunc(all, func(a, b mq.ScheduleInfo) int { return cmp.Compare(a.Name, b.Name) })
 			return slices.CompactFunc(all, func(a, b mq.ScheduleInfo) bool { return a.Name == b.Name }), nil
 		}
@@ -45,7 +46,8 @@ func (p *Plan) AddSchedules(owner string, stored []mq.ScheduleInfo, wanted []mq.
 	for i := range stored {
 		have := &stored[i].Schedule
 		want := missing[place{have.Queue, have.Name}]
-		if delete(missing, place{have.Queue, have.Name}); want == nil && have.Owner == owner {
+		delete(missing, place{have.Queue, have.Name})
+		if want == nil && have.Owner == owner {
 			note("delete", have)
 		} else if want != nil && !sameSchedule(*have, *want) {
 			note("update", want)

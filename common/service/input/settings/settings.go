@@ -103,7 +103,8 @@ func parseRate(text string) (mq.Rate, error) {
 	if n == 0 && countErr == nil && period == "" {
 		return mq.Rate{}, nil
 	}
-	if period = strings.TrimSpace(period); strings.TrimLeft(period, ".0123456789") == period {
+	period = strings.TrimSpace(period)
+	if strings.TrimLeft(period, ".0123456789") == period {
 		period = "1" + period
 	}
 	per, periodErr := units.ParsePositiveDuration(period)

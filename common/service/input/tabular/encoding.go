@@ -100,7 +100,8 @@ func newDecoder(source io.Reader, given Encoding) (*decoder, error) {
 }
 
 func (d *decoder) choose(chosen Encoding) {
-	if d.Encoding, d.decoded = chosen, d.raw; chosen.codec != nil {
+	d.Encoding, d.decoded = chosen, d.raw
+	if chosen.codec != nil {
 		d.decoded = chosen.codec.NewDecoder().Reader(d.raw)
 	}
 }

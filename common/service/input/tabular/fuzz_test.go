@@ -71,7 +71,7 @@ func FuzzObjects(f *testing.F) {
 	f.Fuzz(func(t *testing.T, items string) {
 		var want []map[string]json.RawMessage
 		file := "[" + items + "]"
-		if !utf8.ValidString(file) || json.Unmarshal([]byte(file), &want) != nil ||
+		if err := json.Unmarshal([]byte(file), &want); err != nil || !utf8.ValidString(file) ||
 			slices.ContainsFunc(want, func(object map[string]json.RawMessage) bool { return object == nil }) {
 			return
 		}

@@ -71,7 +71,8 @@ func findHeader(sample []byte, options Options) (headerPlace, error) {
 	index := 0
 	if options.HeaderLine == 0 {
 		var err error
-		if index, err = best.headerIndex(); err != nil {
+		index, err = best.headerIndex()
+		if err != nil {
 			return headerPlace{}, err
 		}
 	}
@@ -80,7 +81,8 @@ func findHeader(sample []byte, options Options) (headerPlace, error) {
 	if len(header.cells) == 1 && len(candidates) > 1 {
 		// Under a column that the caller knows, a comma is part of the value. Under any other it more
 		// likely shows that this is no header.
-		if place.delimiter = ","; header.known > 0 {
+		place.delimiter = ","
+		if header.known > 0 {
 			place.delimiter = ""
 		}
 	}
@@ -139,7 +141,8 @@ func (d draft) commonest(measure func([]string) int) (size, count int) {
 	counts := map[int]int{}
 	for _, record := range d.records {
 		n := measure(record.cells)
-		if counts[n]++; counts[n] > count || counts[n] == count && n > size {
+		counts[n]++
+		if counts[n] > count || counts[n] == count && n > size {
 			size, count = n, counts[n]
 		}
 	}
@@ -200,7 +203,8 @@ var notALabel = regexp.MustCompile(`^[-+]?\d[\d\s.,:/TZ+-]*$|\w@\w|^\{|[:：]$`)
 // firstValue is the first cell that is unlike the name of a column, if there is one.
 func firstValue(cells []string) string {
 	for _, cell := range cells {
-		if cell = strings.TrimSpace(cell); notALabel.MatchString(cell) {
+		cell = strings.TrimSpace(cell)
+		if notALabel.MatchString(cell) {
 			return cell
 		}
 	}

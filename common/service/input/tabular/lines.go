@@ -47,10 +47,12 @@ func (l *lines) next() (line []byte, number int, err error) {
 			return nil, number, err
 		}
 		length := lineLength(chunk)
-		if l.line = append(l.line, chunk[:length]...); len(l.line) > l.limit {
+		l.line = append(l.line, chunk[:length]...)
+		if len(l.line) > l.limit {
 			return nil, number, l.tooLong(number)
 		}
-		if l.skip(length); length < len(chunk) {
+		l.skip(length)
+		if length < len(chunk) {
 			l.endLine(chunk[length])
 			return l.line, number, nil
 		}
@@ -78,13 +80,15 @@ func lineLength(text []byte) int {
 // endLine reads the line end that starts with the next byte.
 func (l *lines) endLine(first byte) {
 	l.skip(1)
-	if l.lastEnd = first; first == '\r' {
+	l.lastEnd = first
+	if first == '\r' {
 		if following, _ := l.buffer.Peek(1); len(following) > 0 && following[0] == '\n' {
 			l.skip(1)
 			l.lastEnd = '\n'
 		}
 	}
-	if l.ended++; l.ended == 1 {
+	l.ended++
+	if l.ended == 1 {
 		l.firstEnd = l.lastEnd
 	}
 }

@@ -25,7 +25,8 @@ func newObjects(input *lines, sample []byte, columns []string) *objects {
 	first := bytes.TrimSpace(sample[:lineLength(sample)])
 	second := bytes.TrimSpace(sample[lineLength(sample):])
 	// An object that is spread over lines, as jq writes it, goes on with a name.
-	if o.next = o.nextLine; bytes.HasPrefix(first, []byte("[")) || bytes.HasPrefix(second, []byte(`"`)) {
+	o.next = o.nextLine
+	if bytes.HasPrefix(first, []byte("[")) || bytes.HasPrefix(second, []byte(`"`)) {
 		o.next = o.nextValue
 	}
 	return o
@@ -44,7 +45,8 @@ func (o *objects) read(row *Row) error {
 		return badRow(line, "%.40q is not a JSON object, as each row must be", excerpt(text))
 	}
 	row.Line, row.JSON = line, text
-	if row.Fields = splitMembers(row.Fields, text); len(row.Fields) > maxColumns {
+	row.Fields = splitMembers(row.Fields, text)
+	if len(row.Fields) > maxColumns {
 		return badRow(line, "the row has more than %d columns", maxColumns)
 	}
 	if err := checkRepeats(row.Fields, o.columns); err != nil {
@@ -71,7 +73,8 @@ var errComment = errors.New("it is not JSON, which has no comments")
 func (o *objects) nextLine() ([]byte, int, error) {
 	for {
 		line, number, err := o.lines.next()
-		switch line = bytes.TrimFunc(line, invisible); {
+		line = bytes.TrimFunc(line, invisible)
+		switch {
 		case err != nil || json.Valid(line):
 			return line, number, err
 		case len(line) > 0:
@@ -129,12 +132,14 @@ func (o *objects) readObject() ([]byte, int, error) {
 		for ; length < len(chunk) && !closed; length++ {
 			closed = brackets.closedBy(chunk[length])
 		}
-		if o.value = append(o.value, chunk[:length]...); len(o.value) > o.limit {
+		o.value = append(o.value, chunk[:length]...)
+		if len(o.value) > o.limit {
 			return nil, start, o.tooLong(start)
 		}
 		o.skip(length)
 	}
-	if o.ended += countLineEnds(o.value); !json.Valid(o.value) {
+	o.ended += countLineEnds(o.value)
+	if !json.Valid(o.value) {
 		return nil, start, explainSyntax(badFile, start, o.value)
 	}
 	return o.value, start, nil

@@ -42,12 +42,18 @@ func (r *records) next() (cells []string, start int, err error) {
 		if len(rest) == 0 || rest[0] != '"' {
 			cell, rest, more = r.cut(rest)
 			r.text = append(r.text, cell...)
-		} else if rest, err = r.readQuoted(rest[1:], start); err != nil {
-			return nil, start, err
-		} else if cell, rest, more = r.cut(rest); len(bytes.TrimSpace(cell)) > 0 {
-			return nil, start, r.strayQuote(start)
+		} else {
+			rest, err = r.readQuoted(rest[1:], start)
+			if err != nil {
+				return nil, start, err
+			}
+			cell, rest, more = r.cut(rest)
+			if len(bytes.TrimSpace(cell)) > 0 {
+				return nil, start, r.strayQuote(start)
+			}
 		}
-		if r.ends = append(r.ends, len(r.text)); len(r.ends) > maxColumns {
+		r.ends = append(r.ends, len(r.text))
+		if len(r.ends) > maxColumns {
 			return nil, start, badFile(start, "the row has more than %d columns", maxColumns)
 		}
 	}
@@ -74,7 +80,8 @@ func (r *records) cut(text []byte) (cell, rest []byte, more bool) {
 func (r *records) readQuoted(rest []byte, start int) ([]byte, error) {
 	for {
 		before, after, found := bytes.Cut(rest, []byte{'"'})
-		if r.text = append(r.text, before...); len(r.text) > r.limit {
+		r.text = append(r.text, before...)
+		if len(r.text) > r.limit {
 			return nil, r.tooLong(start)
 		}
 		if found && (len(after) == 0 || after[0] != '"') {
@@ -91,7 +98,8 @@ func (r *records) readQuoted(rest []byte, start int) ([]byte, error) {
 			r.text = append(r.text, r.lastEnd)
 		}
 		var err error
-		if rest, r.lastLine, err = r.lines.next(); errors.Is(err, io.EOF) {
+		rest, r.lastLine, err = r.lines.next()
+		if errors.Is(err, io.EOF) {
 			return nil, badFile(start, "a quote is opened and never closed")
 		} else if err != nil {
 			return nil, err

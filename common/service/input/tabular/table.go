@@ -39,7 +39,8 @@ func newTable(input *lines, sample []byte, options Options) (*table, error) {
 	}
 	t.header.Line = line
 	for i, label := range labels[:width(labels)] {
-		if label = strings.TrimFunc(label, invisible); label == "" {
+		label = strings.TrimFunc(label, invisible)
+		if label == "" {
 			label = "column_" + strconv.Itoa(i+1)
 		}
 		t.header.Fields = append(t.header.Fields, Field{Label: label, Name: Name(label), Type: Cell})

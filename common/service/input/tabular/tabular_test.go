@@ -20,7 +20,8 @@ func describe(source io.Reader, options Options) (lines []string) {
 	r, err := NewReader(source, options)
 	for err == nil {
 		var row *Row
-		if row, err = r.Next(); err == nil {
+		row, err = r.Next()
+		if err == nil {
 			words := []string{fmt.Sprint(row.Line)}
 			for _, field := range row.Fields {
 				words = append(words, field.Name+"="+field.Text)

@@ -50,8 +50,10 @@ func ParseTimeInOrder(text string, zone *time.Location, order DateOrder) (time.T
 	if err != nil {
 		return time.Time{}, err
 	}
-	if rest = strings.TrimSpace(rest); rest != "" {
-		if zone, err = parseOffset(rest); err != nil {
+	rest = strings.TrimSpace(rest)
+	if rest != "" {
+		zone, err = parseOffset(rest)
+		if err != nil {
 			return time.Time{}, err
 		}
 	}

@@ -70,7 +70,8 @@ func cutDate(text string, order DateOrder) (date time.Time, rest string, err err
 	if runsOn := endsInDigit(parts[0]) && endsInDigit(rest[:min(len(rest), 1)]); runsOn && !digitsOnly.MatchString(text) {
 		return date, "", errNotATime
 	}
-	if date = time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC); int(date.Month()) != month || date.Day() != day {
+	date = time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	if int(date.Month()) != month || date.Day() != day {
 		return date, "", errors.New("there is no such date")
 	}
 	return date, rest, nil

@@ -70,8 +70,12 @@ func (o Object) Values() (map[string][]string, error) {
 	values := make(map[string][]string, len(o))
 	for name, raw := range o {
 		text := string(raw)
-		// encoding/json would quietly replace what is not UTF-8.
-		if !utf8.Valid(raw) || raw[0] == '"' && json.Unmarshal(raw, &text) != nil {
+		var err error
+		if raw[0] == '"' {
+			err = json.Unmarshal(raw, &text)
+		}
+		// encoding/json quietly replaces what is not UTF-8.
+		if err != nil || !utf8.Valid(raw) {
 			return nil, fmt.Errorf("%.40s is not UTF-8 text", name)
 		}
 		if raw[0] != 'n' {

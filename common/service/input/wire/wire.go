@@ -47,7 +47,8 @@ var WhenOptions = Options{
 // SendOptions are all but the destination, the body and the headers.
 var SendOptions = WhenOptions.With(Options{
 	"key": func(m *mq.Message, text string) error {
-		if m.Key = text; text == "" {
+		m.Key = text
+		if text == "" {
 			return errors.New("it is empty")
 		}
 		return nil

@@ -41,14 +41,16 @@ func AddRoster(ctx context.Context, plan *config.Plan, section *mailconfig.Secti
 		return err
 	}
 	listed := len(users)
-	if users = slices.DeleteFunc(users, func(user roster.User) bool { return user.LeftOut != "" }); len(users) == 0 {
+	users = slices.DeleteFunc(users, func(user roster.User) bool { return user.LeftOut != "" })
+	if len(users) == 0 {
 		return config.Invalid(fmt.Errorf("the roster has no user to watch, of %d listed: to stop all reminders, remove the mail section", listed))
 	}
 	schedules := make([]mq.Schedule, len(users))
 	for i, user := range users {
 		schedules[i] = mq.Schedule{Name: user.Name, Queue: mailconfig.CheckQueue, Every: section.Every, Retry: mailconfig.Retry, Owner: config.MailOwner}
 		schedules[i].Body, err = json.Marshal(user)
-		if err = cmp.Or(err, schedules[i].Validate()); err != nil {
+		err = cmp.Or(err, schedules[i].Validate())
+		if err != nil {
 			return fmt.Errorf("the roster: %w", err)
 		}
 	}

@@ -73,7 +73,8 @@ func readRows(from io.Reader, allow []string) ([]User, error) {
 func splitNames(lists []string) map[string]bool {
 	names := map[string]bool{}
 	for _, name := range strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return strings.ContainsRune(",，、\n", r) }) {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names[strings.ToLower(name)] = true
 		}
 	}
@@ -89,7 +90,8 @@ func readUser(row *tabular.Row) (User, error) {
 		Name: cmp.Or(value("user"), value("mailbox")), Mailbox: cmp.Or(value("mailbox"), value("user")),
 		OpenID: value("openid"), Login: value("login"), Password: row.Get("password").Value(),
 	}
-	if user.OwnPassword = user.Password != ""; user.Name == "" {
+	user.OwnPassword = user.Password != ""
+	if user.Name == "" {
 		return user, errors.New("it has neither a user nor a mailbox: a roster needs a header that names one of those columns")
 	}
 	if row.Get("enabled").Type == tabular.Absent {

@@ -43,7 +43,8 @@ func takeComplaints(log *slog.Logger) *complaints {
 func (c *complaints) Handle(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failures++; time.Since(c.loggedAt) < complaintInterval {
+	c.failures++
+	if time.Since(c.loggedAt) < complaintInterval {
 		return
 	}
 	c.log.Warn("telemetry is failing; messages are not affected", "error", c.redact(err), "failures", c.failures)

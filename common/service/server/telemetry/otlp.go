@@ -33,7 +33,8 @@ func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
 // setting returns the signal's own variable if that is set, and else the one that all signals share.
 func (s signal) setting(suffix string) (name, value string) {
-	if name = "OTEL_EXPORTER_OTLP_" + string(s) + "_" + suffix; variable(name) == "" {
+	name = "OTEL_EXPORTER_OTLP_" + string(s) + "_" + suffix
+	if variable(name) == "" {
 		name = "OTEL_EXPORTER_OTLP_" + suffix
 	}
 	return name, variable(name)
@@ -51,7 +52,8 @@ func (s signal) wanted() (bool, error) {
 	}
 	var err error
 	for exporter := range strings.SplitSeq(strings.ToLower(variable(name)), ",") {
-		switch exporter = strings.TrimSpace(exporter); exporter {
+		exporter = strings.TrimSpace(exporter)
+		switch exporter {
 		case "otlp":
 			return true, nil
 		case "none":
@@ -68,7 +70,8 @@ func (s signal) protocol() (string, error) {
 		return "", err
 	}
 	name, protocol := s.setting("PROTOCOL")
-	if protocol = cmp.Or(protocol, overHTTP); protocol != overHTTP && protocol != overGRPC {
+	protocol = cmp.Or(protocol, overHTTP)
+	if protocol != overHTTP && protocol != overGRPC {
 		return "", fmt.Errorf("%s is %q, and the choices are %s and %s", name, protocol, overHTTP, overGRPC)
 	}
 	// An exporter that cannot read its endpoint sends to localhost instead. gRPC has more forms than URLs.

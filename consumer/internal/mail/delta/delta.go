@@ -69,7 +69,8 @@ func (f Feed) Check(ctx context.Context, user mail.User, saved []byte) (mail.Cha
 	if after == nil {
 		return mail.Changes{State: saved}, nil
 	}
-	if changes.State, err = mail.SaveState(owner, *after); err != nil {
+	changes.State, err = mail.SaveState(owner, *after)
+	if err != nil {
 		return mail.Changes{}, err
 	}
 	return changes, nil

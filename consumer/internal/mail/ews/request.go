@@ -30,7 +30,8 @@ const syncTemplate = `<?xml version="1.0" encoding="utf-8"?>
 
 func syncRequest(version, mailbox string, impersonate bool, query delta.Query) []byte {
 	var impersonation, folderOwner, state string
-	if mailbox = html.EscapeString(mailbox); impersonate {
+	mailbox = html.EscapeString(mailbox)
+	if impersonate {
 		impersonation = "<t:ExchangeImpersonation><t:ConnectingSID><t:PrimarySmtpAddress>" + mailbox +
 			"</t:PrimarySmtpAddress></t:ConnectingSID></t:ExchangeImpersonation>"
 	} else {

@@ -21,7 +21,7 @@ func refusal(answer remote.Answer) error {
 		Error struct{ Code, Message string }
 	}
 	what := answer.Summary()
-	if json.Unmarshal(answer.Body, &body) == nil && body.Error.Code != "" {
+	if err := json.Unmarshal(answer.Body, &body); err == nil && body.Error.Code != "" {
 		what = fmt.Sprintf("HTTP %d, %s (%s)", answer.Status, answer.Secrets.Excerpt(body.Error.Code), answer.Secrets.Excerpt(body.Error.Message))
 	}
 	fix, delay := checkAddress, time.Duration(0)

@@ -39,10 +39,12 @@ func New(config mailconfig.Source) (mail.Source, error) {
 	base.Path = cmp.Or(base.Path, "/v1.0")
 	s := &source{base: base}
 	s.Feed = delta.Feed{Protocol: mailconfig.Graph, List: s.list, DrainSize: mail.StepSize, FilterLimit: filterLimit}
-	if s.client, err = remote.NewClient(remote.SourceLink(config)); err != nil {
+	s.client, err = remote.NewClient(remote.SourceLink(config))
+	if err != nil {
 		return nil, err
 	}
-	if s.tokens, err = remote.NewOAuth(config); err != nil {
+	s.tokens, err = remote.NewOAuth(config)
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -112,7 +114,7 @@ func readPage(answer remote.Answer) (delta.Page, error) {
 		NextLink  string    `json:"@odata.nextLink"`
 		DeltaLink string    `json:"@odata.deltaLink"`
 	}
-	if json.Unmarshal(answer.Body, &body) != nil || body.NextLink == "" && body.DeltaLink == "" {
+	if err := json.Unmarshal(answer.Body, &body); err != nil || body.NextLink == "" && body.DeltaLink == "" {
 		return delta.Page{}, fmt.Errorf("the Graph server's answer is not a page of changes: %s", checkAddress)
 	}
 	page := delta.Page{

@@ -28,14 +28,17 @@ func New(config mailconfig.Source) (mail.Source, error) {
 	config = config.WithDefaults()
 	s := &source{config: config, link: remote.SourceLink(config), sessions: remote.NewPool[*session](config.MaxConnections)}
 	var err error
-	if s.tls, err = s.link.TLSConfig(); err != nil {
+	s.tls, err = s.link.TLSConfig()
+	if err != nil {
 		return nil, err
 	}
-	if s.tls.ServerName, _, err = net.SplitHostPort(config.Address); err != nil {
+	s.tls.ServerName, _, err = net.SplitHostPort(config.Address)
+	if err != nil {
 		return nil, errors.New("mail.source.address is not a host and port")
 	}
 	if config.Auth == mailconfig.AuthOAuth {
-		if s.tokens, err = remote.NewOAuth(config); err != nil {
+		s.tokens, err = remote.NewOAuth(config)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -94,7 +97,8 @@ func (s *source) withSession(ctx context.Context, account remote.Credentials, wo
 		}
 	}
 	var changes mail.Changes
-	if leased, err = s.open(ctx, account); err == nil {
+	leased, err = s.open(ctx, account)
+	if err == nil {
 		changes, err = try(leased)
 	}
 	if err != nil {

@@ -77,7 +77,8 @@ func (s *source) openWith(ctx context.Context, l login) (*session, error) {
 	}
 	opened := &session{socket: &meteredConn{Conn: socket}, secrets: secrets}
 	if err := opened.run(ctx, s.link.Timeout, func(session *session) (err error) {
-		if session.client, err = s.greet(ctx, session.socket); err != nil {
+		session.client, err = s.greet(ctx, session.socket)
+		if err != nil {
 			return err
 		}
 		return l.perform(session.client)

@@ -38,7 +38,8 @@ func step(client *imapclient.Client, owner mail.Owner, saved []byte) (changes ma
 	// Some servers leave UIDNEXT out. One that has gone back is of a mailbox restored from a backup.
 	rewound := inbox.UIDNext != 0 && inbox.UIDNext <= s.LastUID
 	if !s.Ledger.Started() || s.Validity != inbox.UIDValidity || rewound {
-		if s, err = baseline(client, inbox); err == nil {
+		s, err = baseline(client, inbox)
+		if err == nil {
 			changes.State, err = mail.SaveState(owner, s)
 		}
 		return changes, err
@@ -67,7 +68,8 @@ func baseline(client *imapclient.Client, inbox *imap.SelectData) (s state, err e
 	listing := mail.Listing{ServerTime: serverTime(nil)}
 	if count := inbox.NumMessages; count > 0 {
 		latest := imap.SeqSet{{Start: count - min(count, mail.StepSize) + 1, Stop: count}}
-		if listing, s.LastUID, err = fetch(client, latest, s.Validity); err != nil {
+		listing, s.LastUID, err = fetch(client, latest, s.Validity)
+		if err != nil {
 			return s, err
 		}
 		if s.LastUID == 0 && inbox.UIDNext == 0 {
@@ -118,7 +120,8 @@ func fetch(client *imapclient.Client, set imap.NumSet, validity uint32) (listing
 		if len(message.BodySection) > 0 {
 			item.Mail = readHeader(message.BodySection[0].Bytes)
 		}
-		if item.ReceivedAt = message.InternalDate; item.ReceivedAt.IsZero() {
+		item.ReceivedAt = message.InternalDate
+		if item.ReceivedAt.IsZero() {
 			item.ReceivedAt = time.Now()
 		}
 		listing.Items, highest = append(listing.Items, item), message.UID

@@ -32,7 +32,8 @@ func (l Link) TLSConfig() (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s.ca_file: %w", l.Section, err)
 	}
-	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+	config.RootCAs, err = x509.SystemCertPool()
+	if err != nil {
 		config.RootCAs = x509.NewCertPool()
 	}
 	if !config.RootCAs.AppendCertsFromPEM(certificates) {

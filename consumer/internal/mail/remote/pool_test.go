@@ -41,7 +41,8 @@ func TestPoolKeepsItsCapAndItsOwnersApart(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if pool.Close(); open.Load() != 0 {
+	pool.Close()
+	if open.Load() != 0 {
 		t.Errorf("%d are left open", open.Load())
 	}
 }

@@ -35,10 +35,15 @@ func NewTokens(fetch func(context.Context) (token string, lifetime time.Duration
 // Use calls try with a token. If try reports it refused, it is called once more, with one fetched anew.
 func (t *Tokens) Use(ctx context.Context, try func(token string) (refused bool)) error {
 	token, err := t.get(ctx, "")
-	if err != nil || !try(token) {
+	if err != nil {
 		return err
 	}
-	if token, err = t.get(ctx, token); err == nil {
+	refused := try(token)
+	if !refused {
+		return nil
+	}
+	token, err = t.get(ctx, token)
+	if err == nil {
 		try(token)
 	}
 	return err

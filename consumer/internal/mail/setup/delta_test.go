@@ -38,7 +38,8 @@ func TestOnlyArrivalsAreNewWhateverTheClocks(t *testing.T) {
 				t.Fatalf("got %v, want %v", got, want)
 			}
 			before := w.state
-			if w.want(); !bytes.Equal(w.state, before) {
+			w.want()
+			if !bytes.Equal(w.state, before) {
 				t.Error("the state changed though nothing happened")
 			}
 
@@ -94,7 +95,8 @@ func TestAServerThatVoidsEveryCursorCausesNoSpin(t *testing.T) {
 		server.Deliver(ann, old...)
 		w := watch(t, config)
 		w.step()
-		if server.InvalidateState(ann); w.step().More {
+		server.InvalidateState(ann)
+		if w.step().More {
 			t.Error("it asks to go on at once")
 		}
 		w.want()

@@ -34,7 +34,8 @@ func TestIMAPTellsOnlyArrivals(t *testing.T) {
 	server.MarkRead(t, ann, "<new@x>")
 	server.Deliver(t, ann, mailtest.Message{MessageID: "<gone@x>"})
 	server.Delete(t, ann, "<gone@x>")
-	if w.want(); !bytes.Equal(w.state, before) {
+	w.want()
+	if !bytes.Equal(w.state, before) {
 		t.Error("the state changed though nothing arrived")
 	}
 
@@ -122,7 +123,8 @@ func TestIMAPLogins(t *testing.T) {
 		works(t, w)
 		server.OAuth.Revoke()
 		w.user.Mailbox = "bob@example.com"
-		if w.want(); server.OAuth.Requests() != 2 {
+		w.want()
+		if server.OAuth.Requests() != 2 {
 			t.Errorf("%d tokens were asked for, want 2", server.OAuth.Requests())
 		}
 		config.OAuth.Scope = "https://graph.microsoft.com/.default"
@@ -140,7 +142,8 @@ func TestIMAPWithMoreUsersThanConnections(t *testing.T) {
 	for round := range 2 {
 		atOnce(t, len(states), func(i int) error {
 			changes, err := source.Check(t.Context(), mail.User{Mailbox: mailboxOf(i)}, states[i])
-			if states[i] = changes.State; len(changes.Mail) != round || round == 1 && changes.Mail[0].Subject != mailboxOf(i) {
+			states[i] = changes.State
+			if len(changes.Mail) != round || round == 1 && changes.Mail[0].Subject != mailboxOf(i) {
 				t.Errorf("round %d gave %s %v", round, mailboxOf(i), changes.Mail)
 			}
 			return err

@@ -16,7 +16,8 @@ func TestEWSLogins(t *testing.T) {
 			server := &mailtest.EWS{Schemes: []string{scheme}}
 			server.Add(ann)
 			config := ewsConfig(serve(t, server))
-			if config.Auth = auth; auth == "ntlm" {
+			config.Auth = auth
+			if auth == "ntlm" {
 				config.MasterUser = `CORP\` + mailtest.MasterUser
 			}
 			w := watch(t, config)

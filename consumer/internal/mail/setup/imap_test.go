@@ -59,7 +59,8 @@ func (s *scriptedServer) serve(connection net.Conn) {
 	for lines := bufio.NewScanner(connection); lines.Scan(); {
 		words := strings.Fields(strings.Replace(lines.Text(), " UID ", " ", 1))
 		reply := s.reply(words[1])
-		if identified = identified || words[1] == "ID"; words[1] == "EXAMINE" && !identified {
+		identified = identified || words[1] == "ID"
+		if words[1] == "EXAMINE" && !identified {
 			reply = "TAG NO Unsafe Login\r\n"
 		}
 		fmt.Fprint(connection, strings.NewReplacer("TAG", words[0], "LINE", lines.Text()).Replace(reply))

@@ -197,7 +197,9 @@ func TestWebhookConnectionsAreCapped(t *testing.T) {
 	cancel()
 	err := n.Notify(ctx, "2", recipient, report)
 	close(release)
-	if wantError(t, err, "max_connections"); !errors.Is(err, context.Canceled) || <-first != nil {
-		t.Errorf("the second gave %v, or the first failed", err)
+	wantError(t, err, "max_connections")
+	firstErr := <-first
+	if !errors.Is(err, context.Canceled) || firstErr != nil {
+		t.Errorf("the first gave %v, and the second %v", firstErr, err)
 	}
 }

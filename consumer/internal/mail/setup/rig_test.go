@@ -103,7 +103,8 @@ func (w *watcher) drain() (found []mail.Mail) {
 	w.t.Helper()
 	for range 500 {
 		changes := w.step()
-		if found = append(found, changes.Mail...); !changes.More {
+		found = append(found, changes.Mail...)
+		if !changes.More {
 			return found
 		}
 	}
@@ -118,7 +119,8 @@ func (w *watcher) want(subjects ...string) {
 	for _, m := range w.drain() {
 		got = append(got, m.Subject)
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(subjects))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(subjects))) {
 		w.t.Fatalf("got %d mails, such as %q; want %d, such as %q", len(got), got[:min(len(got), 5)], len(subjects), subjects[:min(len(subjects), 5)])
 	}
 }

@@ -39,7 +39,8 @@ func fit(kind, text string) string {
 	case "phrase":
 		return cmp.Or(cut(keep(text, isChinese), 5), "新邮件")
 	case "name":
-		if text = mail.Line(keep(text, isNotEmoji), 64); strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		text = mail.Line(keep(text, isNotEmoji), 64)
+		if strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
 			return cut(text, 10)
 		}
 		return cmp.Or(cut(text, 20), "-")

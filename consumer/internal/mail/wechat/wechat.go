@@ -32,12 +32,14 @@ func New(config mailconfig.WeChat) (mail.Notifier, error) {
 	n := &notifier{config: config}
 	n.tokens = remote.NewTokens(n.fetchToken)
 	var err error
-	if n.zone, err = time.LoadLocation(config.TimeZone); err != nil {
+	n.zone, err = time.LoadLocation(config.TimeZone)
+	if err != nil {
 		return nil, fmt.Errorf("mail.notify.wechat.time_zone: %w", err)
 	}
-	if n.client, err = remote.NewClient(remote.Link{
+	n.client, err = remote.NewClient(remote.Link{
 		Section: "mail.notify.wechat", AddressKey: "address", CAFile: config.CAFile, MaxConnections: config.MaxConnections, Timeout: config.Timeout,
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	return n, nil
@@ -121,7 +123,7 @@ func (n *notifier) post(ctx context.Context, path string, body []byte, token str
 		return reply{}, answer.Paced(fmt.Errorf("WeChat answered %s: %s", answer.Summary(), fix), 0)
 	}
 	var r reply
-	if json.Unmarshal(answer.Body, &r) != nil || r.Code == nil && (r.Token == "" || token != "") {
+	if err := json.Unmarshal(answer.Body, &r); err != nil || r.Code == nil && (r.Token == "" || token != "") {
 		// It is not shown, for it may hold a token that is not yet known.
 		return reply{}, errors.New("the answer is not in WeChat's format: " + fix)
 	}

@@ -98,7 +98,8 @@ func (s Stream) Describe(ctx context.Context, group string, limit int) (Detail, 
 	}
 	for i := range summary.Groups {
 		g := &summary.Groups[i]
-		if g.Consumers, err = s.consumers(ctx, g.raw()); err == nil {
+		g.Consumers, err = s.consumers(ctx, g.raw())
+		if err == nil {
 			g.PendingEntries, err = s.pending(ctx, g.raw(), limit)
 		}
 		if err != nil && !gone(err) {

@@ -99,7 +99,8 @@ func scanMasters(ctx context.Context, rdb redis.UniversalClient, pattern string)
 		keys, err := scanNode(ctx, node, pattern)
 		mu.Lock()
 		defer mu.Unlock()
-		if all = append(all, keys...); err != nil {
+		all = append(all, keys...)
+		if err != nil {
 			failures = append(failures, fmt.Errorf("node %s: %w", node.Options().Addr, err))
 		}
 		return nil

@@ -34,7 +34,10 @@ func TestALagIsRightOrUnknownWhateverIsDeleted(t *testing.T) {
 			group := detail.Groups[0]
 			if group.Lag == nil {
 				unknown++
-			} else if known++; *group.Lag != int64(len(rdb.XRange(ctx, s.key, "("+group.LastDeliveredID, "+").Val())) {
+				continue
+			}
+			known++
+			if *group.Lag != int64(len(rdb.XRange(ctx, s.key, "("+group.LastDeliveredID, "+").Val())) {
 				t.Fatalf("run %d, step %d: the lag is not %d", run, step, *group.Lag)
 			}
 		}

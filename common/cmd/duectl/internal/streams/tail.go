@@ -38,7 +38,8 @@ func (s Stream) Tail(ctx context.Context, count int, show func(Entry) error) (la
 			return "", err
 		}
 		page := parseEntries(reply)
-		if entries = append(entries, page...); len(page) == 0 {
+		entries = append(entries, page...)
+		if len(page) == 0 {
 			break
 		}
 	}
@@ -69,7 +70,8 @@ func (s Stream) Follow(ctx context.Context, last string, log *slog.Logger, show 
 		case err == nil && away:
 			log.Info("Redis is back")
 		}
-		if away = err != nil; away {
+		away = err != nil
+		if away {
 			time.Sleep(blockFor)
 		}
 		for _, entry := range entries {

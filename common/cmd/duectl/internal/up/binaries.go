@@ -39,7 +39,8 @@ func findBinaries(ctx context.Context) (*binaries, error) {
 		return nil, errors.New("producer, consumer and reaper are not beside duectl: put them there, or run this in a checkout of duestream with Go installed")
 	}
 	built := &binaries{checkout: strings.TrimSpace(string(output))}
-	if built.folder, err = os.MkdirTemp("", "duestream-"); err != nil {
+	built.folder, err = os.MkdirTemp("", "duestream-")
+	if err != nil {
 		return nil, err
 	}
 	fmt.Fprintln(os.Stderr, "Building producer, consumer and reaper...")

@@ -58,27 +58,32 @@ type pipeline struct {
 
 func run(ctx context.Context, options Options) (err error) {
 	p := &pipeline{Options: options, token: os.Getenv(cliapp.TokenVariable), redis: options.Redis}
-	if p.intake, err = reserveIntake(ctx, options.Listen); err != nil {
+	p.intake, err = reserveIntake(ctx, options.Listen)
+	if err != nil {
 		return err
 	}
 	defer p.intake.Close()
-	if p.dashboard, err = listenPreferring(ctx, listen.DashboardAddress); err != nil {
+	p.dashboard, err = listenPreferring(ctx, listen.DashboardAddress)
+	if err != nil {
 		return err
 	}
 	defer p.dashboard.Close()
-	if p.binaries, err = findBinaries(ctx); err != nil {
+	p.binaries, err = findBinaries(ctx)
+	if err != nil {
 		return err
 	}
 	defer p.binaries.remove()
 	if p.redis == nil {
-		if p.redis, err = startRedis(ctx, options.Data); err != nil {
+		p.redis, err = startRedis(ctx, options.Data)
+		if err != nil {
 			return err
 		}
 		defer p.redis.stop()
 		p.redis.RDB = redis.NewClient(&redis.Options{Addr: strings.TrimPrefix(p.redis.RedisURL, "redis://"), ContextTimeoutEnabled: true})
 		defer p.redis.RDB.Close()
 	}
-	if p.redis.Namespace = options.Namespace; options.Demo {
+	p.redis.Namespace = options.Namespace
+	if options.Demo {
 		p.redis.Namespace = demo.Namespace(options.Namespace)
 	}
 	return p.run(ctx)

@@ -41,7 +41,8 @@ func shared[T any](ctx context.Context, c *cache, key string, life time.Duration
 		defer cancel()
 		start := time.Now()
 		entry.value, entry.err = read(ctx)
-		if life = restAfter(time.Since(start), life); entry.err != nil {
+		life = restAfter(time.Since(start), life)
+		if entry.err != nil {
 			life = refreshEvery
 		}
 		c.finish(entry, life)
@@ -56,7 +57,8 @@ func (c *cache) join(key string) (entry *sharedRead, first bool) {
 	defer c.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(c.reads, func(_ string, read *sharedRead) bool { return !read.expires.IsZero() && now.After(read.expires) })
-	if entry = c.reads[key]; entry != nil {
+	entry = c.reads[key]
+	if entry != nil {
 		return entry, false
 	}
 	if c.reads == nil {

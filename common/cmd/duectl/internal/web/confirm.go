@@ -86,7 +86,8 @@ func (s *server) confirm(a *action) http.HandlerFunc {
 
 func (s *server) confirmation(ctx context.Context, a *action, o *order, here *url.URL, problem string) (_ page, err error) {
 	c := confirmation{Action: a, Order: o, Target: here.RequestURI(), Back: o.origin(), Problem: problem}
-	if c.Stats, err = s.sampler.refresh(ctx, o.Queue); err != nil {
+	c.Stats, err = s.sampler.refresh(ctx, o.Queue)
+	if err != nil {
 		return page{}, err
 	}
 	if o.All {

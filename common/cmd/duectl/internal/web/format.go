@@ -34,7 +34,8 @@ func link(path string, pairs ...string) string { return amend(&url.URL{Path: pat
 func amend(here *url.URL, pairs ...string) string {
 	query := here.Query()
 	for pair := range slices.Chunk(pairs, 2) {
-		if query.Set(pair[0], pair[1]); pair[1] == "" {
+		query.Set(pair[0], pair[1])
+		if pair[1] == "" {
 			query.Del(pair[0])
 		}
 	}

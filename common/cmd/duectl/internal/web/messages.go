@@ -44,7 +44,8 @@ type message struct {
 
 func newMessage(info mq.Info, shown int) message {
 	m := message{Info: info, Size: len(info.Body), Binary: !utf8.Valid(info.Body) || bytes.IndexByte(info.Body, 0) >= 0}
-	if m.Body = nil; m.Binary {
+	m.Body = nil
+	if m.Binary {
 		m.Start = string(info.Body[:min(m.Size, shown, shownHexSize)])
 	} else {
 		m.Start = prefix(string(info.Body[:min(m.Size, shown+1)]), shown)
@@ -59,12 +60,15 @@ func (m message) Shown() string {
 	if m.Binary {
 		return hex.Dump([]byte(m.Start))
 	}
-	var indented bytes.Buffer
 	// Indenting deep JSON would take the square of its size.
-	if strings.Count(m.Start, "[")+strings.Count(m.Start, "{") < 500 && json.Indent(&indented, []byte(m.Start), "", "  ") == nil {
-		return indented.String()
+	if strings.Count(m.Start, "[")+strings.Count(m.Start, "{") >= 500 {
+		return m.Start
 	}
-	return m.Start
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, []byte(m.Start), "", "  "); err != nil {
+		return m.Start
+	}
+	return indented.String()
 }
 
 // Since is the time that matters most in its state.
@@ -84,7 +88,8 @@ func narrows(filter *mq.Filter) bool {
 func (s *server) list(ctx context.Context, filter mq.Filter, wanted int, limit allowance) (listing, error) {
 	var list listing
 	for start := time.Now(); ; filter.Cursor = list.Next {
-		if filter.PageSize = wanted - len(list.Messages); narrows(&filter) {
+		filter.PageSize = wanted - len(list.Messages)
+		if narrows(&filter) {
 			filter.PageSize = 100
 		}
 		found, err := s.inspector.List(ctx, filter)
@@ -94,7 +99,8 @@ func (s *server) list(ctx context.Context, filter mq.Filter, wanted int, limit a
 		for _, info := range found.Messages {
 			list.Messages, list.bytes = append(list.Messages, newListedMessage(info)), list.bytes+len(info.Body)
 		}
-		if list.Next = found.Next; list.Next == "" || len(list.Messages) >= wanted || list.bytes >= limit.bytes || time.Since(start) > limit.time {
+		list.Next = found.Next
+		if list.Next == "" || len(list.Messages) >= wanted || list.bytes >= limit.bytes || time.Since(start) > limit.time {
 			return list, nil
 		}
 	}
@@ -120,7 +126,8 @@ type messageList struct {
 func (s *server) messages(ctx context.Context, here *url.URL, now *snapshot) (page, error) {
 	filter := filterOf(here.Query())
 	head, err := s.head(ctx, here, now, string(filter.State))
-	if err = cmp.Or(err, now.reachable()); err != nil {
+	err = cmp.Or(err, now.reachable())
+	if err != nil {
 		return page{}, err
 	}
 	list, err := shared(ctx, &s.cache, here.RequestURI(), refreshEvery, func(ctx context.Context) (listing, error) {

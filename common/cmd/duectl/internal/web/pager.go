@@ -46,7 +46,8 @@ func pagerTo(here *url.URL, next position, full bool) pager {
 		links.First = amend(here, "from", "", "cursor", "")
 	}
 	if next != (position{}) {
-		if links.Next = amend(here, "from", next.queue, "cursor", next.cursor); !full {
+		links.Next = amend(here, "from", next.queue, "cursor", next.cursor)
+		if !full {
 			links.Summary, links.NextLabel = "Not everything has been read yet.", "Keep looking"
 		}
 	}
@@ -70,7 +71,8 @@ func walk(queues []string, from position, enough func() bool, read func(position
 				return at, failure
 			}
 			var err error
-			if at.cursor, err = read(at); err != nil && !errors.Is(err, mq.ErrNotFound) {
+			at.cursor, err = read(at)
+			if err != nil && !errors.Is(err, mq.ErrNotFound) {
 				failure = err
 			}
 		}

@@ -56,7 +56,8 @@ func (s *server) timeline(ctx context.Context, here *url.URL, now *snapshot, que
 	t.Levels = []string{compact(top), compact(top / 2), "0"}
 	t.Times = []string{"now", "in " + brief(horizon/2), "in " + brief(horizon)}
 	for i, count := range sum.Steps {
-		if t.Within += count; count == 0 {
+		t.Within += count
+		if count == 0 {
 			continue
 		}
 		height := max(int(chartSide*float64(count)/top), chartSide/50) // A lone message among thousands still shows.

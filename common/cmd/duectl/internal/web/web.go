@@ -43,7 +43,8 @@ type server struct {
 func Serve(ctx context.Context, listener net.Listener, client *mq.Client, options Options) (err error) {
 	s := &server{Options: options, client: client, inspector: mq.NewInspector(client)}
 	s.sampler = newSampler(s.inspector.Stats)
-	if s.templates, err = template.New("").Funcs(s.templateFuncs()).ParseFS(files, "templates/*.html"); err != nil {
+	s.templates, err = template.New("").Funcs(s.templateFuncs()).ParseFS(files, "templates/*.html")
+	if err != nil {
 		return err
 	}
 	var sampling sync.WaitGroup
