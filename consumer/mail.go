@@ -32,17 +32,17 @@ func openMail(section *mailconfig.Section) (mail.Source, map[string]mail.Notifie
 }
 
 // addMail gives the checks and each notifier handlers of their own, so that none can starve another.
-func (c *crew) addMail(section *mailconfig.Section) error {
+func (r *runner) addMail(section *mailconfig.Section) error {
 	source, notifiers, err := openMail(section)
 	if err != nil {
 		return err
 	}
-	c.closers = append(c.closers, source.Close)
+	r.closers = append(r.closers, source.Close)
 	names := slices.Sorted(maps.Keys(notifiers))
-	check := reminder.Check(source, names, &reminder.Passwords{Section: section, Log: c.env.Log})
-	err = c.addConsumer(check, mq.ConsumerConfig{Queues: []string{mailconfig.CheckQueue}, Concurrency: section.Concurrency, Timeout: mailTimeout})
+	check := reminder.Check(source, names, &reminder.Passwords{Section: section, Log: r.env.Log})
+	err = r.addConsumer(check, mq.ConsumerConfig{Queues: []string{mailconfig.CheckQueue}, Concurrency: section.Concurrency, Timeout: mailTimeout})
 	for _, name := range names {
-		err = cmp.Or(err, c.addConsumer(reminder.Notify(notifiers[name]), mq.ConsumerConfig{
+		err = cmp.Or(err, r.addConsumer(reminder.Notify(notifiers[name]), mq.ConsumerConfig{
 			Queues: []string{mailconfig.NoticeQueue(name)}, Concurrency: section.Notifiers()[name], Timeout: mailTimeout,
 		}))
 	}

@@ -47,24 +47,24 @@ func runCommand() *cliapp.Command {
 		Run: func(ctx context.Context, env *cliapp.Env) error {
 			ctx, stop := context.WithCancelCause(ctx)
 			defer stop(nil)
-			crew := &crew{env: env, stop: stop}
-			if err := crew.hire(flags); err != nil {
+			runner := &runner{env: env, stop: stop}
+			if err := runner.configure(flags); err != nil {
 				return err
 			}
-			return crew.run(ctx)
+			return runner.run(ctx)
 		},
 	})
 }
 
-// hire takes the handler of the flags if there is any such flag, and else those of the config file.
-func (c *crew) hire(flags config.Handler) error {
-	if file := c.env.Config; file != nil && reflect.ValueOf(flags).IsZero() {
-		return c.addFile(file)
+// configure takes the handler of the flags if there is any such flag, and else those of the config file.
+func (r *runner) configure(flags config.Handler) error {
+	if file := r.env.Config; file != nil && reflect.ValueOf(flags).IsZero() {
+		return r.addFile(file)
 	}
-	if err := cmp.Or(c.env.ExactlyOne("queue"), c.env.ExactlyOne("exec", "url", "print")); err != nil {
+	if err := cmp.Or(r.env.ExactlyOne("queue"), r.env.ExactlyOne("exec", "url", "print")); err != nil {
 		return err
 	}
-	if err := c.add(flags, ""); err != nil {
+	if err := r.add(flags, ""); err != nil {
 		return cliapp.Usagef("%w", err)
 	}
 	return nil

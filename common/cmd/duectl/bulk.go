@@ -85,13 +85,13 @@ func (b *bulk) run(ctx context.Context, env *cliapp.Env) error {
 	var total int64
 	if b.filter.All {
 		var err error
-		total, err = b.agree(ctx, inspector)
+		total, err = b.confirmCount(ctx, inspector)
 		if err != nil {
 			return err
 		}
 	}
 	bar := progress.New(os.Stderr, b.doing, total, false)
-	b.filter.Progress = b.tell(bar)
+	b.filter.Progress = b.reportProgress(bar)
 	report, err := b.act(ctx, inspector, b.filter)
 	bar.Clear()
 	if err != nil && report.changed() == 0 && ctx.Err() == nil && !errors.Is(err, mq.ErrUnavailable) {
@@ -102,8 +102,8 @@ func (b *bulk) run(ctx context.Context, env *cliapp.Env) error {
 	return errors.Join(env.Print(report), err, report.leftBehind())
 }
 
-// agree asks, unless --yes has answered, and returns about how many messages there are to change.
-func (b *bulk) agree(ctx context.Context, inspector *mq.Inspector) (total int64, err error) {
+// confirmCount asks, unless --yes has answered, and returns about how many messages there are to change.
+func (b *bulk) confirmCount(ctx context.Context, inspector *mq.Inspector) (total int64, err error) {
 	if b.yes && conditions(&b.filter) != "" {
 		return progress.Unknown, nil // Counting them would take as long again.
 	}
@@ -115,8 +115,8 @@ func (b *bulk) agree(ctx context.Context, inspector *mq.Inspector) (total int64,
 		b.verb, render.Count(total, messageNoun(b.filter.State)), b.filter.Queue, conditions(&b.filter)))
 }
 
-// tell moves the bar or, where there can be none, writes a line now and then.
-func (b *bulk) tell(bar *progress.Bar) func(changed int) {
+// reportProgress moves the bar or, where there can be none, writes a line now and then.
+func (b *bulk) reportProgress(bar *progress.Bar) func(changed int) {
 	const lineEvery = 10_000
 	before, inLines := 0, !progress.CanRedraw(os.Stderr)
 	return func(changed int) {

@@ -33,7 +33,7 @@ func checkCommand() *cliapp.Command {
 			for i := range found {
 				list[i] = finding(found[i])
 			}
-			slices.SortStableFunc(list, func(a, b finding) int { return cmp.Compare(a.gravity(), b.gravity()) })
+			slices.SortStableFunc(list, func(a, b finding) int { return cmp.Compare(a.level(), b.level()) })
 			if err := printPartial(env, list, err); err != nil {
 				return err
 			}
@@ -53,17 +53,17 @@ type finding struct {
 	Repaired   bool   `json:"repaired"`
 }
 
-type gravity int
+type level int
 
 const (
-	fault gravity = iota
+	fault level = iota
 	warning
 	repaired
 )
 
-func (g gravity) String() string { return [...]string{"FAULT", "warning", "repaired"}[g] }
+func (g level) String() string { return [...]string{"FAULT", "warning", "repaired"}[g] }
 
-func (f *finding) gravity() gravity {
+func (f *finding) level() level {
 	switch {
 	case f.Repaired:
 		return repaired
@@ -81,7 +81,7 @@ func (list findings) Text() string {
 	}
 	paragraphs := make([]string, len(list))
 	for i, f := range list {
-		heading := fmt.Sprintf("%s: %s", f.gravity(), f.Code)
+		heading := fmt.Sprintf("%s: %s", f.level(), f.Code)
 		if f.Queue != "" {
 			heading += ", in queue " + f.Queue
 		}
@@ -100,7 +100,7 @@ func (list findings) Text() string {
 func (list findings) verdict() error {
 	faults, repairable := 0, 0
 	for i := range list {
-		if list[i].gravity() == fault {
+		if list[i].level() == fault {
 			faults++
 			if list[i].Repairable {
 				repairable++

@@ -65,7 +65,7 @@ func (w *watcher) read(ctx context.Context, env *cliapp.Env, readings chan<- rea
 	ticks := time.NewTicker(w.every)
 	defer ticks.Stop()
 	for n, worked := 1, false; ; n++ {
-		r := w.look(ctx, env)
+		r := w.poll(ctx, env)
 		// Until a look has worked, any error but an outage is a wrong name or password.
 		worked = worked || r.err == nil
 		r.last = n == w.count || !worked && !errors.Is(r.err, mq.ErrUnavailable)
@@ -86,7 +86,7 @@ func (w *watcher) read(ctx context.Context, env *cliapp.Env, readings chan<- rea
 	}
 }
 
-func (w *watcher) look(ctx context.Context, env *cliapp.Env) reading {
+func (w *watcher) poll(ctx context.Context, env *cliapp.Env) reading {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	table, err := readStats(ctx, env, w.queues)

@@ -46,8 +46,8 @@ func (l *Ledger) Started() bool { return l.Floor != 0 }
 // InRound reports whether the last listing left its round unfinished.
 func (l *Ledger) InRound() bool { return l.NextFloor != 0 }
 
-// Sift records a listing, and returns what is new in it, oldest first.
-func (l *Ledger) Sift(listing Listing) []Mail {
+// Record notes a listing, and returns what is new in it, oldest first.
+func (l *Ledger) Record(listing Listing) []Mail {
 	// Going by the slower clock only widens the window, so one that is wrong loses no mail.
 	now := min(listing.ServerTime.Unix(), time.Now().Unix())
 	horizon := now - int64(Window.Seconds())

@@ -14,7 +14,7 @@ func item(id string, age time.Duration) Item {
 func wantNew(t *testing.T, ledger *Ledger, last bool, items []Item, want ...string) {
 	t.Helper()
 	var got []string
-	for _, m := range ledger.Sift(Listing{Items: items, ServerTime: time.Now(), Last: last}) {
+	for _, m := range ledger.Record(Listing{Items: items, ServerTime: time.Now(), Last: last}) {
 		got = append(got, m.MessageID)
 	}
 	if fmt.Sprint(got) != fmt.Sprint(want) {
@@ -42,7 +42,7 @@ func TestAnOutageLosesNoUnreadMail(t *testing.T) {
 
 func TestAServerTimeInTheFutureLosesNoMail(t *testing.T) {
 	var ledger Ledger
-	ledger.Sift(Listing{ServerTime: time.Now().AddDate(1, 0, 0), Last: true})
+	ledger.Record(Listing{ServerTime: time.Now().AddDate(1, 0, 0), Last: true})
 	wantNew(t, &ledger, true, []Item{item("new", 0)}, "new")
 }
 

@@ -83,7 +83,7 @@ func (p *poster) post(ctx context.Context, delivery *mq.Delivery) error {
 		return commit.Read(response.Body, delivery)
 	}
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, drainSize)) // The status alone decides.
-	return judge(response, answer)
+	return responseError(response, answer)
 }
 
 func withoutURL(err error) error {
@@ -141,7 +141,7 @@ func contentType(delivery *mq.Delivery) string {
 	return "text/plain; charset=utf-8"
 }
 
-func judge(response *http.Response, answer []byte) error {
+func responseError(response *http.Response, answer []byte) error {
 	status := response.StatusCode
 	if status/100 == 2 {
 		return nil

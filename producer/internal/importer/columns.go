@@ -113,7 +113,7 @@ func (m *mapper) startWholeRows(first *tabular.Row) error {
 	}
 	idle := slices.DeleteFunc(slices.Clone(NameableOptions), func(o Option) bool { return m.columns[o] != "" || !m.offers(first, o) })
 	for _, field := range first.Fields {
-		if m.free(field.Name) && (meant(field.Name, Body) || meant(field.Name, BodyBase64)) {
+		if m.free(field.Name) && (looksLike(field.Name, Body) || looksLike(field.Name, BodyBase64)) {
 			if len(idle) > 0 {
 				return badFile(first, "the column %s may be meant as body: rename it, or give --whole-row to send each row as JSON", quote(field.Label))
 			}
@@ -129,7 +129,7 @@ func (m *mapper) startWholeRows(first *tabular.Row) error {
 	return nil
 }
 
-func meant(name string, option Option) bool {
+func looksLike(name string, option Option) bool {
 	return tabular.Resembles(name, string(option)) || synonyms[option] != nil && synonyms[option].MatchString(name)
 }
 
@@ -182,7 +182,7 @@ func (m *mapper) suspectsOf(name string) []Option {
 	if m.accountedFor(name) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(allOptions), func(option Option) bool { return !meant(name, option) })
+	return slices.DeleteFunc(slices.Clone(allOptions), func(option Option) bool { return !looksLike(name, option) })
 }
 
 // field finds the value of an option.

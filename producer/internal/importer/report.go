@@ -57,8 +57,8 @@ func (r Report) Text() string {
 	return text
 }
 
-// cutOff adds to the cause how far the import got, and how to go on.
-func (r *Report) cutOff(cause error) error {
+// withProgress adds to the cause how far the import got, and how to go on.
+func (r *Report) withProgress(cause error) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "the import stopped after %d of %s", r.sent(), render.Count(r.total, "row"))
 	if r.stop.row > 0 {

@@ -68,7 +68,7 @@ func (i *Import) Send(ctx context.Context, client *mq.Client) (Report, error) {
 		s.unsent = append(s.unsent, i.config.Rows.after(reached)...)
 	}
 	s.report.Unsent, s.report.Unknown = merge(s.unsent), merge(s.unknown)
-	return s.report, s.report.cutOff(cause)
+	return s.report, s.report.withProgress(cause)
 }
 
 // readBatches parses the next batch while Redis stores the last.
@@ -76,7 +76,7 @@ func (i *Import) readBatches(ctx context.Context, out chan<- batch) {
 	defer close(out)
 	var b batch
 	size := 0
-	handOver := func() bool {
+	flush := func() bool {
 		select {
 		case out <- b:
 			b, size = batch{}, 0
@@ -99,12 +99,12 @@ func (i *Import) readBatches(ctx context.Context, out chan<- batch) {
 		if len(b.messages) < batchRows && size < batchBytes {
 			continue
 		}
-		taken := handOver()
+		taken := flush()
 		if !taken {
 			return
 		}
 	}
-	handOver()
+	flush()
 }
 
 type sender struct {

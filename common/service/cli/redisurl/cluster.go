@@ -21,10 +21,10 @@ const (
 // slots of a failed master, so calls for them would go to a node at random and be sent on to the dead one.
 var errAskForSlots = errors.New("the cluster did not say who has all its slots")
 
-// hurryLayout keeps one hung node from holding up a new client, which asks the nodes in turn.
-type hurryLayout struct{ passThrough }
+// layoutTimeoutHook keeps one hung node from holding up a new client, which asks the nodes in turn.
+type layoutTimeoutHook struct{ passThrough }
 
-func (hurryLayout) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (layoutTimeoutHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if cmd.Name() != "cluster" {
 			return next(ctx, cmd)

@@ -17,15 +17,15 @@ import (
 // says. Left alone, most mistakes look like an outage: a timeout, an EOF or a MOVED.
 type gate struct {
 	dialFaults
-	target   Target
-	open     atomic.Bool
-	greeting singleflight.Group
-	// Only the greeting that is under way uses these.
+	target    Target
+	open      atomic.Bool
+	handshake singleflight.Group
+	// Only the handshake that is under way uses these.
 	failure  error
 	failedAt time.Time
 }
 
-// failureAge lets one greeting answer for all the nodes that a cluster client tries in turn.
+// failureAge lets one handshake answer for all the nodes that a cluster client tries in turn.
 const failureAge = 100 * time.Millisecond
 
 func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
@@ -40,9 +40,9 @@ func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 }
 
 func (g *gate) await(ctx context.Context) error {
-	greeted := g.greeting.DoChan("", func() (any, error) {
+	done := g.handshake.DoChan("", func() (any, error) {
 		if time.Since(g.failedAt) > failureAge && !g.open.Load() {
-			g.failure, g.failedAt = g.target.greetAny(context.WithoutCancel(ctx)), time.Now()
+			g.failure, g.failedAt = g.target.handshakeAny(context.WithoutCancel(ctx)), time.Now()
 			g.open.Store(g.failure == nil)
 		}
 		return nil, g.failure
@@ -50,7 +50,7 @@ func (g *gate) await(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case result := <-greeted:
+	case result := <-done:
 		return result.Err
 	}
 }
@@ -64,8 +64,8 @@ func (mistake) RedisError()     {}
 
 func mistakef(format string, args ...any) error { return mistake(fmt.Sprintf(format, args...)) }
 
-// greetAny succeeds as soon as one host does. If none does, a mistake says more than an outage.
-func (t Target) greetAny(ctx context.Context) error {
+// handshakeAny succeeds as soon as one host does. If none does, a mistake says more than an outage.
+func (t Target) handshakeAny(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	results := make(chan error, len(t.seeds))
@@ -115,7 +115,7 @@ func (r role) examine(ctx context.Context, seed *redis.Options) error {
 			}
 		}).Stop()
 	}
-	err := r.greet(ctx, seed)
+	err := r.handshake(ctx, seed)
 	_, garbled := errors.AsType[tls.RecordHeaderError](err)
 	_, final := errors.AsType[mistake](err)
 	switch {
@@ -127,7 +127,7 @@ func (r role) examine(ctx context.Context, seed *redis.Options) error {
 	return cmp.Or(blameTLS(ctx, seed, err), err)
 }
 
-func (r role) greet(ctx context.Context, seed *redis.Options) error {
+func (r role) handshake(ctx context.Context, seed *redis.Options) error {
 	client := redis.NewClient(seed)
 	defer client.Close()
 	client.AddHook(dialFaults{})

@@ -20,7 +20,7 @@ func answersPlainly(ctx context.Context, seed *redis.Options) bool {
 	return err == nil && (first == '+' || first == '-')
 }
 
-// blameTLS returns the mistake behind a failure to greet a host, or nil if it finds none.
+// blameTLS returns the mistake behind a failure to reach a host, or nil if it finds none.
 func blameTLS(ctx context.Context, seed *redis.Options, failure error) error {
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](failure); ok {
 		return mistakef("the certificate of %s is not trusted (%v): check the URL's host and --redis-ca", seed.Addr, untrusted.Err)

@@ -39,7 +39,7 @@ func (t Target) Connect() redis.UniversalClient {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
 		cluster.OnNewNode(func(node *redis.Client) {
 			node.AddHook(gate)
-			node.AddHook(hurryLayout{})
+			node.AddHook(layoutTimeoutHook{})
 		})
 	} else {
 		client.AddHook(gate)

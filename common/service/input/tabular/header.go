@@ -58,7 +58,7 @@ func findHeader(sample []byte, options Options) (headerPlace, error) {
 	}
 	var best draft
 	for i, delimiter := range candidates {
-		if d := newDraft(sample, delimiter, firstLine, options.Columns); i == 0 || slices.Compare(d.merit(), best.merit()) > 0 {
+		if d := newDraft(sample, delimiter, firstLine, options.Columns); i == 0 || slices.Compare(d.score(), best.score()) > 0 {
 			best = d
 		}
 	}
@@ -122,9 +122,9 @@ func newDraft(sample []byte, delimiter string, firstLine int, columns []string) 
 
 const longestLabel = 256
 
-// merit ranks drafts: by the known columns in a header, then by how many records agree on a number
+// score ranks drafts: by the known columns in a header, then by how many records agree on a number
 // of cells, then by that number.
-func (d draft) merit() []int {
+func (d draft) score() []int {
 	known := 0
 	for _, record := range d.records[:min(len(d.records), mostTitles+1)] {
 		known = max(known, record.known)

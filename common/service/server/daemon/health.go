@@ -37,8 +37,8 @@ func (h *Health) Probes(next http.Handler) http.Handler {
 		}
 		w.Header().Set("Cache-Control", "no-store")
 		if r.URL.Path == "/readyz" {
-			if obstacle := h.obstacle(r.Context()); obstacle != "" {
-				listen.WriteProblem(w, http.StatusServiceUnavailable, obstacle)
+			if reason := h.whyNotReady(r.Context()); reason != "" {
+				listen.WriteProblem(w, http.StatusServiceUnavailable, reason)
 				return
 			}
 		}
@@ -46,8 +46,8 @@ func (h *Health) Probes(next http.Handler) http.Handler {
 	})
 }
 
-// obstacle says why the daemon is not ready, in words that strangers may read.
-func (h *Health) obstacle(ctx context.Context) string {
+// whyNotReady says why the daemon is not ready, in words that strangers may read.
+func (h *Health) whyNotReady(ctx context.Context) string {
 	select {
 	case <-h.stopping:
 		return "shutting down"

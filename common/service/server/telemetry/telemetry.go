@@ -40,18 +40,18 @@ type Providers struct {
 	// Prometheus is the handler of /metrics, if that was asked for.
 	Prometheus http.Handler
 
-	tracers    trace.TracerProvider
-	complaints *complaints
-	shutdowns  []func(context.Context) error
+	tracers   trace.TracerProvider
+	errorLog  *errorLog
+	shutdowns []func(context.Context) error
 }
 
 // Start gives env a client that records what the variables ask for, and passes on trace context in
 // any case. A wrong variable costs its signal and a warning, and never the work.
 func Start(ctx context.Context, env *cliapp.Env, options Options) (*Providers, error) {
-	p := &Providers{tracers: noop.NewTracerProvider(), complaints: takeComplaints(env.Log)}
+	p := &Providers{tracers: noop.NewTracerProvider(), errorLog: installErrorLog(env.Log)}
 	spans, err := newExporter(ctx, traces, newSpanExporter)
 	if err != nil {
-		env.Log.Warn("not exporting traces", "error", p.complaints.redact(err))
+		env.Log.Warn("not exporting traces", "error", p.errorLog.redact(err))
 	}
 	if spans != nil {
 		provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans), sdktrace.WithResource(p.describe(ctx, env, options.Binary)))
@@ -69,7 +69,7 @@ func (p *Providers) startMetrics(ctx context.Context, env *cliapp.Env, options O
 	var settings []sdkmetric.Option
 	exporter, err := newExporter(ctx, metrics, newMetricExporter)
 	if err != nil {
-		env.Log.Warn("not exporting metrics", "error", p.complaints.redact(err))
+		env.Log.Warn("not exporting metrics", "error", p.errorLog.redact(err))
 	}
 	if exporter != nil {
 		settings = append(settings, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
@@ -107,7 +107,7 @@ func (p *Providers) describe(ctx context.Context, env *cliapp.Env, binary string
 		attribute.String("duestream.namespace", env.Namespace),
 	), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
-		p.complaints.Handle(err) // What it could read is still of use.
+		p.errorLog.Handle(err) // What it could read is still of use.
 	}
 	return described
 }
@@ -134,7 +134,7 @@ func (p *Providers) Stop(ctx context.Context) {
 			err = fmt.Errorf("the collector did not take the last export within %v", flushTime)
 		}
 		if err != nil {
-			p.complaints.Handle(err)
+			p.errorLog.Handle(err)
 		}
 	}
 }

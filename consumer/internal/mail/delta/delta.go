@@ -129,6 +129,6 @@ func (f Feed) advance(s state, page Page) (state, mail.Changes) {
 			s, page.Last = state{Unfiltered: true, Ledger: s.Ledger}, false
 		}
 	}
-	fresh := s.Ledger.Sift(page.Listing)
+	fresh := s.Ledger.Record(page.Listing)
 	return s, mail.Changes{Mail: fresh, More: !page.Last}
 }

@@ -72,9 +72,9 @@ func refusal(answer remote.Answer, code, text string, details values) error {
 		return mq.RetryAfter(err, time.Duration(min(ms, maxBackOff.Milliseconds()))*time.Millisecond)
 	}
 	if advice[code] == throttled {
-		return answer.Paced(err, busyDelay)
+		return answer.WithRetryAfter(err, busyDelay)
 	}
-	return answer.Paced(err, 0)
+	return answer.WithRetryAfter(err, 0)
 }
 
 func httpRefusal(answer remote.Answer) error {
@@ -89,7 +89,7 @@ func httpRefusal(answer remote.Answer) error {
 	case status/100 == 5:
 		fix = passing
 	}
-	return answer.Paced(fmt.Errorf("the Exchange server answered %s: %s", answer.Summary(), fix), delay)
+	return answer.WithRetryAfter(fmt.Errorf("the Exchange server answered %s: %s", answer.Summary(), fix), delay)
 }
 
 func loginRefusal(answer remote.Answer, auth string, impersonating bool) error {
@@ -105,5 +105,5 @@ func loginRefusal(answer remote.Answer, auth string, impersonating bool) error {
 		schemes = append(schemes, scheme)
 	}
 	offered := cmp.Or(answer.Secrets.Excerpt(strings.Join(schemes, ", ")), "nothing")
-	return answer.Paced(fmt.Errorf("the Exchange server refused the login (HTTP 401; mail.source.auth is %s, and it offers %s): %s", auth, offered, fix), 0)
+	return answer.WithRetryAfter(fmt.Errorf("the Exchange server refused the login (HTTP 401; mail.source.auth is %s, and it offers %s): %s", auth, offered, fix), 0)
 }

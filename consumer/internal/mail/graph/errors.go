@@ -39,5 +39,5 @@ func refusal(answer remote.Answer) error {
 	case status/100 == 5:
 		fix = "this usually passes, and will be tried again"
 	}
-	return answer.Paced(fmt.Errorf("the Graph server answered %s: %s", what, fix), delay)
+	return answer.WithRetryAfter(fmt.Errorf("the Graph server answered %s: %s", what, fix), delay)
 }

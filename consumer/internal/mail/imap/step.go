@@ -56,7 +56,7 @@ func step(client *imapclient.Client, owner mail.Owner, saved []byte) (changes ma
 		return changes, err
 	}
 	listing.Last = !changes.More
-	s.LastUID, changes.Mail = uids[len(uids)-1], s.Ledger.Sift(listing)
+	s.LastUID, changes.Mail = uids[len(uids)-1], s.Ledger.Record(listing)
 	changes.State, err = mail.SaveState(owner, s)
 	return changes, err
 }
@@ -78,7 +78,7 @@ func baseline(client *imapclient.Client, inbox *imap.SelectData) (s state, err e
 	}
 	s.LastUID = max(s.LastUID, max(inbox.UIDNext, 1)-1)
 	listing.Last = true
-	s.Ledger.Sift(listing)
+	s.Ledger.Record(listing)
 	return s, nil
 }
 

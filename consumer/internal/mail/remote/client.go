@@ -63,8 +63,8 @@ func (a Answer) Summary() string {
 	return summary
 }
 
-// Paced marks err with the delay that the answer asks for, or else with the fallback unless that is 0.
-func (a Answer) Paced(err error, fallback time.Duration) error {
+// WithRetryAfter marks err with the delay that the answer asks for, or else with the fallback unless that is 0.
+func (a Answer) WithRetryAfter(err error, fallback time.Duration) error {
 	if delay, ok := webhook.RetryAfter(a.Header); ok && delay > 0 {
 		return mq.RetryAfter(err, delay)
 	}

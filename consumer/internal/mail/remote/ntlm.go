@@ -16,9 +16,9 @@ import (
 // It does without ntlmssp.Negotiator, which spreads a handshake over whatever connections its
 // transport has, and reports a network failure as a refused login.
 type NTLMClient struct {
-	link   Link
-	config *tls.Config
-	lanes  *Pool[*Client] // of one connection each
+	link    Link
+	config  *tls.Config
+	clients *Pool[*Client] // of one connection each
 }
 
 // NewNTLMClient makes no connection yet.
@@ -27,40 +27,40 @@ func NewNTLMClient(link Link) (*NTLMClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	lanes := NewPool[*Client](link.MaxConnections)
+	clients := NewPool[*Client](link.MaxConnections)
 	link.MaxConnections = 1
-	return &NTLMClient{link: link, config: config, lanes: lanes}, nil
+	return &NTLMClient{link: link, config: config, clients: clients}, nil
 }
 
 // Do sends the request on a connection that only these credentials have used.
 func (c *NTLMClient) Do(ctx context.Context, request Request, credentials Credentials) (Answer, error) {
-	lane, found, err := c.lanes.Lease(ctx, credentials)
+	client, found, err := c.clients.Lease(ctx, credentials)
 	if err != nil {
 		return Answer{}, err
 	}
 	if !found {
-		lane = newClient(c.link, c.config, false) // NTLM does not work over HTTP/2.
+		client = newClient(c.link, c.config, false) // NTLM does not work over HTTP/2.
 	}
-	defer c.lanes.Keep(credentials, lane)
+	defer c.clients.Keep(credentials, client)
 
-	answer, err := lane.Do(ctx, request)
+	answer, err := client.Do(ctx, request)
 	if err != nil || answer.Status != http.StatusUnauthorized {
 		return answer, err
 	}
 	for _, scheme := range []string{"NTLM", "Negotiate"} {
 		if _, ok := offer(answer, scheme); ok {
-			return handshake(ctx, lane, request, scheme, credentials)
+			return handshake(ctx, client, request, scheme, credentials)
 		}
 	}
 	return answer, nil
 }
 
-func handshake(ctx context.Context, lane *Client, request Request, scheme string, credentials Credentials) (Answer, error) {
+func handshake(ctx context.Context, client *Client, request Request, scheme string, credentials Credentials) (Answer, error) {
 	negotiation, err := ntlmssp.NewNegotiateMessage("", "")
 	if err != nil {
 		return Answer{}, err
 	}
-	answer, err := lane.Do(ctx, request.Authorized(scheme, base64.StdEncoding.EncodeToString(negotiation)))
+	answer, err := client.Do(ctx, request.Authorized(scheme, base64.StdEncoding.EncodeToString(negotiation)))
 	challenge, _ := offer(answer, scheme)
 	if err != nil || answer.Status != http.StatusUnauthorized || len(challenge) == 0 {
 		return answer, err
@@ -69,7 +69,7 @@ func handshake(ctx context.Context, lane *Client, request Request, scheme string
 	if err != nil {
 		return Answer{}, fmt.Errorf("cannot answer the NTLM challenge (%w): allow NTLMv2 on the server, or use auth basic", err)
 	}
-	return lane.Do(ctx, request.Authorized(scheme, base64.StdEncoding.EncodeToString(proof)))
+	return client.Do(ctx, request.Authorized(scheme, base64.StdEncoding.EncodeToString(proof)))
 }
 
 // offer reports whether the server takes a scheme, and returns its challenge if it sent one.
@@ -84,4 +84,4 @@ func offer(answer Answer, scheme string) ([]byte, bool) {
 }
 
 // Close ends the idle connections.
-func (c *NTLMClient) Close() { c.lanes.Close() }
+func (c *NTLMClient) Close() { c.clients.Close() }

@@ -69,7 +69,7 @@ func explainOAuth(ctx context.Context, link Link, err error, secrets Secrets) er
 	case answer.Status == http.StatusTooManyRequests || answer.Status/100 == 5:
 		advice = "the service is busy or down, and will be tried again"
 	}
-	return answer.Paced(fmt.Errorf("%s: %s", what, advice), 0)
+	return answer.WithRetryAfter(fmt.Errorf("%s: %s", what, advice), 0)
 }
 
 // DoWithToken sends the request with a bearer token, and again with a new one if that is refused.

@@ -70,7 +70,7 @@ func tokenRefusal(r reply) error {
 	return r.failure(accountFaults[*r.Code])
 }
 
-func (n *notifier) judge(r reply) error {
+func (n *notifier) replyError(r reply) error {
 	switch code := *r.Code; {
 	case code == 0:
 		return nil

@@ -89,7 +89,7 @@ func (n *notifier) Notify(ctx context.Context, id string, user mail.User, m mail
 	if err != nil {
 		return err
 	}
-	return n.judge(r)
+	return n.replyError(r)
 }
 
 // fetchToken asks for the stable token, which all replicas share. Forcing a refresh, or using the
@@ -120,7 +120,7 @@ func (n *notifier) post(ctx context.Context, path string, body []byte, token str
 	}
 	const fix = "if this lasts, check that mail.notify.wechat.address is like https://api.weixin.qq.com/cgi-bin"
 	if answer.Status != http.StatusOK {
-		return reply{}, answer.Paced(fmt.Errorf("WeChat answered %s: %s", answer.Summary(), fix), 0)
+		return reply{}, answer.WithRetryAfter(fmt.Errorf("WeChat answered %s: %s", answer.Summary(), fix), 0)
 	}
 	var r reply
 	if err := json.Unmarshal(answer.Body, &r); err != nil || r.Code == nil && (r.Token == "" || token != "") {

@@ -84,9 +84,9 @@ type holder struct {
 // a limit unless that is 0.
 func (s Stream) Describe(ctx context.Context, group string, limit int) (Detail, error) {
 	pipe := s.rdb.Pipeline()
-	q := ask(ctx, pipe, s.key)
+	q := requestInfo(ctx, pipe, s.key)
 	_, _ = pipe.Exec(ctx) // Each command has its own error.
-	summary, err := q.answer()
+	summary, err := q.summary()
 	if err != nil {
 		return Detail{}, err
 	}

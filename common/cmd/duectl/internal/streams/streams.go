@@ -62,13 +62,13 @@ func Scan(ctx context.Context, rdb redis.UniversalClient, pattern string) (List,
 	// XINFO STREAM brings two whole entries, so few are asked for at once.
 	for batch := range slices.Chunk(slices.Compact(keys), 32) {
 		pipe := rdb.Pipeline()
-		questions := make([]question, len(batch))
+		requests := make([]infoRequest, len(batch))
 		for i, key := range batch {
-			questions[i] = ask(ctx, pipe, key)
+			requests[i] = requestInfo(ctx, pipe, key)
 		}
 		_, _ = pipe.Exec(ctx) // Each command has its own error.
-		for _, q := range questions {
-			switch summary, err := q.answer(); {
+		for _, q := range requests {
+			switch summary, err := q.summary(); {
 			case err == nil:
 				list = append(list, summary)
 			case !gone(err):
@@ -114,19 +114,19 @@ func scanNode(ctx context.Context, node redis.Cmdable, pattern string) (keys []s
 	return keys, scan.Err()
 }
 
-// A question is the two commands that describe a stream. They share a pipeline, so that their answers
+// An infoRequest is the two commands that describe a stream. They share a pipeline, so that their answers
 // are of the same instant, or nearly.
-type question struct {
+type infoRequest struct {
 	key    string
 	stream *redis.XInfoStreamCmd
 	groups *redis.XInfoGroupsCmd
 }
 
-func ask(ctx context.Context, pipe redis.Pipeliner, key string) question {
-	return question{key, pipe.XInfoStream(ctx, key), pipe.XInfoGroups(ctx, key)}
+func requestInfo(ctx context.Context, pipe redis.Pipeliner, key string) infoRequest {
+	return infoRequest{key, pipe.XInfoStream(ctx, key), pipe.XInfoGroups(ctx, key)}
 }
 
-func (q question) answer() (Summary, error) {
+func (q infoRequest) summary() (Summary, error) {
 	if err := cmp.Or(q.stream.Err(), q.groups.Err()); err != nil {
 		return Summary{}, fmt.Errorf("stream %q: %w", q.key, err)
 	}

@@ -63,7 +63,7 @@ func (s Stream) Follow(ctx context.Context, last string, log *slog.Logger, show 
 		entries, err := s.readAfter(ctx, last)
 		switch {
 		case ctx.Err() != nil:
-		case err != nil && !passing(err):
+		case err != nil && !transient(err):
 			return err
 		case err != nil && !away:
 			log.Warn("cannot reach Redis; still trying", "error", err)
@@ -84,8 +84,8 @@ func (s Stream) Follow(ctx context.Context, last string, log *slog.Logger, show 
 	return nil
 }
 
-// passing reports whether an error is from an outage, a restart or a failover.
-func passing(err error) bool {
+// transient reports whether an error is from an outage, a restart or a failover.
+func transient(err error) bool {
 	_, answered := errors.AsType[redis.Error](err)
 	return !answered || slices.ContainsFunc([]string{"LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "UNBLOCKED", "MOVED", "ASK"},
 		func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })

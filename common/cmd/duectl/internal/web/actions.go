@@ -37,12 +37,12 @@ func (s *server) actions() map[string]*action {
 	}
 }
 
-func (s *server) setPaused(paused bool, outcome string) func(context.Context, *order) (string, error) {
-	return func(ctx context.Context, o *order) (string, error) {
+func (s *server) setPaused(paused bool, outcome string) func(context.Context, *selection) (string, error) {
+	return func(ctx context.Context, sel *selection) (string, error) {
 		// Configuring would bring back a queue that has been deleted.
-		_, err := s.client.QueueConfig(ctx, o.Queue)
+		_, err := s.client.QueueConfig(ctx, sel.Queue)
 		if err == nil {
-			err = s.client.ConfigureQueue(ctx, o.Queue, func(config *mq.QueueConfig) { config.Paused = paused })
+			err = s.client.ConfigureQueue(ctx, sel.Queue, func(config *mq.QueueConfig) { config.Paused = paused })
 		}
 		if err != nil {
 			return "", err
@@ -51,16 +51,16 @@ func (s *server) setPaused(paused bool, outcome string) func(context.Context, *o
 	}
 }
 
-// A tally is what became of the messages of an order.
+// A tally is what became of the messages of a selection.
 type tally struct{ changed, gone, movedOn, wereRunning, keyLive, full int }
 
 // each goes on past a message that has moved on since it was chosen, unless there is no other.
-func (t *tally) each(o *order, change func(mq.Ref) error) error {
-	for _, id := range o.ids {
-		switch err := change(mq.Ref{Queue: o.Queue, ID: id}); {
-		case len(o.ids) > 1 && errors.Is(err, mq.ErrNotFound):
+func (t *tally) each(sel *selection, change func(mq.Ref) error) error {
+	for _, id := range sel.ids {
+		switch err := change(mq.Ref{Queue: sel.Queue, ID: id}); {
+		case len(sel.ids) > 1 && errors.Is(err, mq.ErrNotFound):
 			t.gone++
-		case len(o.ids) > 1 && errors.Is(err, mq.ErrWrongState):
+		case len(sel.ids) > 1 && errors.Is(err, mq.ErrWrongState):
 			t.movedOn++
 		case err != nil:
 			return err
@@ -91,22 +91,22 @@ func (t *tally) report(verb string, err error) (string, error) {
 	return strings.Join(text, "; "), err
 }
 
-func (s *server) redrive(ctx context.Context, o *order) (string, error) {
+func (s *server) redrive(ctx context.Context, sel *selection) (string, error) {
 	var t tally
 	redrive := func(filter mq.Filter) error {
 		result, err := s.inspector.Redrive(ctx, filter)
 		t.changed, t.keyLive, t.full = t.changed+result.Redriven, t.keyLive+result.KeyLive, t.full+result.Full
 		return err
 	}
-	if o.All {
-		return t.report("redrove", redrive(o.Filter))
+	if sel.All {
+		return t.report("redrove", redrive(sel.Filter))
 	}
-	return t.report("redrove", t.each(o, func(ref mq.Ref) error { return redrive(mq.Filter{Queue: ref.Queue, ID: ref.ID}) }))
+	return t.report("redrove", t.each(sel, func(ref mq.Ref) error { return redrive(mq.Filter{Queue: ref.Queue, ID: ref.ID}) }))
 }
 
-func (s *server) cancel(ctx context.Context, o *order) (string, error) {
+func (s *server) cancel(ctx context.Context, sel *selection) (string, error) {
 	var t tally
-	return t.report("cancelled", t.each(o, func(ref mq.Ref) error {
+	return t.report("cancelled", t.each(sel, func(ref mq.Ref) error {
 		change, err := s.client.Cancel(ctx, ref)
 		if err == nil {
 			t.changed++
@@ -118,13 +118,13 @@ func (s *server) cancel(ctx context.Context, o *order) (string, error) {
 	}))
 }
 
-func (s *server) reschedule(ctx context.Context, o *order) (string, error) {
-	when, err := parseWhen(o.When)
+func (s *server) reschedule(ctx context.Context, sel *selection) (string, error) {
+	when, err := parseWhen(sel.When)
 	if err != nil {
-		return "", refusal{http.StatusBadRequest, fmt.Sprintf("%.80q will not do: %v", o.When, err)}
+		return "", refusal{http.StatusBadRequest, fmt.Sprintf("%.80q will not do: %v", sel.When, err)}
 	}
 	var t tally
-	return t.report("rescheduled", t.each(o, func(ref mq.Ref) error {
+	return t.report("rescheduled", t.each(sel, func(ref mq.Ref) error {
 		_, err := s.client.Reschedule(ctx, ref, when)
 		if err == nil {
 			t.changed++

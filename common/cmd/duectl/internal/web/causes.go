@@ -31,8 +31,8 @@ type cause struct {
 	Filter string
 }
 
-// particulars are what keeps errors of one cause from being equal: numbers of orders, ports and the like.
-var particulars = regexp.MustCompile(`\d{4,}`)
+// variableParts are what keeps errors of one cause from being equal: numbers of orders, ports and the like.
+var variableParts = regexp.MustCompile(`\d{4,}`)
 
 // addCauses says why the dead letters died. That is an extra, so it is left out if it cannot be read.
 func (s *server) addCauses(ctx context.Context, problems []problem, most int) {
@@ -41,7 +41,7 @@ func (s *server) addCauses(ctx context.Context, problems []problem, most int) {
 			continue
 		}
 		found, _ := shared(ctx, &s.cache, "causes "+p.Queue, causesLife, func(ctx context.Context) (causes, error) {
-			list, err := s.list(ctx, mq.Filter{Queue: p.Queue, State: mq.Dead}, causesSample, allowance{bytes: heavyBytes, time: time.Second / 2})
+			list, err := s.list(ctx, mq.Filter{Queue: p.Queue, State: mq.Dead}, causesSample, budget{bytes: heavyBytes, time: time.Second / 2})
 			return newCauses(list), err
 		})
 		found.Common = found.Common[:min(len(found.Common), most)]
@@ -53,7 +53,7 @@ func newCauses(list listing) causes {
 	var found causes
 	for _, message := range list.Messages {
 		firstLine, _, _ := strings.Cut(cmp.Or(strings.TrimSpace(message.LastError), string(message.Reason)), "\n")
-		parts := particulars.Split(firstLine, -1)
+		parts := variableParts.Split(firstLine, -1)
 		text := strings.Join(parts, "…")
 		i := slices.IndexFunc(found.Common, func(c cause) bool { return c.Text == text })
 		if i < 0 {

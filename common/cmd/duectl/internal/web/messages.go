@@ -25,13 +25,13 @@ const (
 	shownHexSize  = 4 << 10
 )
 
-// An allowance is how much one page may read before it offers to go on.
-type allowance struct {
+// A budget is how much one page may read before it offers to go on.
+type budget struct {
 	bytes int
 	time  time.Duration
 }
 
-var pageAllowance = allowance{bytes: 64 << 20, time: 2 * time.Second}
+var pageBudget = budget{bytes: 64 << 20, time: 2 * time.Second}
 
 // A message is held without its body, which may be large.
 type message struct {
@@ -84,8 +84,8 @@ func narrows(filter *mq.Filter) bool {
 	return filter.KeyPrefix+filter.Kind+filter.Error+filter.Consumer != ""
 }
 
-// list reads until it has about the number wanted, or has spent its allowance.
-func (s *server) list(ctx context.Context, filter mq.Filter, wanted int, limit allowance) (listing, error) {
+// list reads until it has about the number wanted, or has spent its budget.
+func (s *server) list(ctx context.Context, filter mq.Filter, wanted int, limit budget) (listing, error) {
 	var list listing
 	for start := time.Now(); ; filter.Cursor = list.Next {
 		filter.PageSize = wanted - len(list.Messages)
@@ -131,7 +131,7 @@ func (s *server) messages(ctx context.Context, here *url.URL, now *snapshot) (pa
 		return page{}, err
 	}
 	list, err := shared(ctx, &s.cache, here.RequestURI(), refreshEvery, func(ctx context.Context) (listing, error) {
-		return s.list(ctx, filter, pageSize, pageAllowance)
+		return s.list(ctx, filter, pageSize, pageBudget)
 	})
 	if err != nil && len(list.Messages) == 0 {
 		return page{}, err

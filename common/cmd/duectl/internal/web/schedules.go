@@ -45,7 +45,7 @@ func (s *server) schedules(ctx context.Context, here *url.URL, now *snapshot) (p
 
 func (s *server) readSchedules(ctx context.Context, queues []string, from position, failing bool) (found schedulePage, err error) {
 	start := time.Now()
-	enough := func() bool { return len(found.schedules) >= pageSize || time.Since(start) > pageAllowance.time }
+	enough := func() bool { return len(found.schedules) >= pageSize || time.Since(start) > pageBudget.time }
 	found.next, err = walk(queues, from, enough, func(at position) (string, error) {
 		part, err := s.inspector.Schedules(ctx, mq.ScheduleFilter{Queue: at.queue, Cursor: at.cursor})
 		for _, schedule := range part.Schedules {

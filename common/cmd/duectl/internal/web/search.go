@@ -37,7 +37,7 @@ func (s *server) search(ctx context.Context, here *url.URL, now *snapshot) (page
 		}
 		start := time.Now()
 		full := func() bool { return len(result.Messages) >= pageSize }
-		enough := func() bool { return full() || time.Since(start) > pageAllowance.time }
+		enough := func() bool { return full() || time.Since(start) > pageBudget.time }
 		next, err := walk(queues, positionOf(here), enough, func(at position) (string, error) {
 			dead, err := s.inspector.List(ctx, mq.Filter{Queue: at.queue, State: mq.Dead, Cursor: at.cursor})
 			for _, info := range dead.Messages {

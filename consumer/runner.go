@@ -25,8 +25,8 @@ import (
 	"github.com/duestream/duestream/consumer/internal/webhook"
 )
 
-// A crew is the consumers of one process.
-type crew struct {
+// A runner builds and runs the consumers of one process.
+type runner struct {
 	env  *cliapp.Env
 	stop context.CancelCauseFunc
 
@@ -38,7 +38,7 @@ type crew struct {
 
 var errOutput = errors.New("cannot write to standard output")
 
-func (c *crew) addFile(file *config.File) error {
+func (r *runner) addFile(file *config.File) error {
 	section, err := mailconfig.Read(file)
 	if err != nil {
 		return err
@@ -51,21 +51,21 @@ func (c *crew) addFile(file *config.File) error {
 		if handler.Queues == nil {
 			handler.Queues = []string{name}
 		}
-		if err := c.add(handler, file.Dir()); err != nil {
+		if err := r.add(handler, file.Dir()); err != nil {
 			return file.At("handlers."+name, err)
 		}
 	}
 	if section != nil {
-		return c.addMail(section)
+		return r.addMail(section)
 	}
-	if len(c.consumers) == 0 {
+	if len(r.consumers) == 0 {
 		return cliapp.Usagef("%s has no handlers and no mail section", file.Name())
 	}
 	return nil
 }
 
-func (c *crew) add(spec config.Handler, dir string) error {
-	handler, err := c.newHandler(&spec, dir)
+func (r *runner) add(spec config.Handler, dir string) error {
+	handler, err := r.newHandler(&spec, dir)
 	if err != nil {
 		return err
 	}
@@ -84,16 +84,16 @@ func (c *crew) add(spec config.Handler, dir string) error {
 			return fmt.Errorf("the weight of queue %q is wrong: %w", queue, err)
 		}
 	}
-	return c.addConsumer(handler, settings)
+	return r.addConsumer(handler, settings)
 }
 
-func (c *crew) addConsumer(handler mq.Handler, settings mq.ConsumerConfig) error {
-	consumer, err := mq.NewConsumer(c.env.Client, handler, settings)
-	c.consumers, c.queues = append(c.consumers, consumer), append(c.queues, settings.Queues...)
+func (r *runner) addConsumer(handler mq.Handler, settings mq.ConsumerConfig) error {
+	consumer, err := mq.NewConsumer(r.env.Client, handler, settings)
+	r.consumers, r.queues = append(r.consumers, consumer), append(r.queues, settings.Queues...)
 	return err
 }
 
-func (c *crew) newHandler(spec *config.Handler, dir string) (mq.Handler, error) {
+func (r *runner) newHandler(spec *config.Handler, dir string) (mq.Handler, error) {
 	// An empty command would succeed, and so drop every message.
 	chosen := []bool{strings.TrimSpace(spec.Exec) != "", spec.URL != "", spec.Print}
 	switch {
@@ -107,21 +107,21 @@ func (c *crew) newHandler(spec *config.Handler, dir string) (mq.Handler, error) 
 		return shell.New(spec.Exec, dir), nil
 	}
 	spec.Concurrency = cmp.Or(spec.Concurrency, 1)
-	if c.printer == nil {
+	if r.printer == nil {
 		// A closed pipe must be an error to act on, and not the end of the process.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		c.printer = printer.New(os.Stdout, func(err error) { c.stop(fmt.Errorf("%w: %w", errOutput, err)) })
+		r.printer = printer.New(os.Stdout, func(err error) { r.stop(fmt.Errorf("%w: %w", errOutput, err)) })
 	}
-	return c.printer, nil
+	return r.printer, nil
 }
 
-func (c *crew) run(ctx context.Context) error {
-	c.env.Log.Info("consuming", "queues", strings.Join(c.queues, ","), "redis", c.env.Redis, "namespace", c.env.Namespace)
-	for _, closer := range c.closers {
+func (r *runner) run(ctx context.Context) error {
+	r.env.Log.Info("consuming", "queues", strings.Join(r.queues, ","), "redis", r.env.Redis, "namespace", r.env.Namespace)
+	for _, closer := range r.closers {
 		defer closer()
 	}
 	running, groupContext := errgroup.WithContext(ctx)
-	for _, consumer := range c.consumers {
+	for _, consumer := range r.consumers {
 		running.Go(func() error { return consumer.Run(groupContext) })
 	}
 	if err := running.Wait(); err != nil || !errors.Is(context.Cause(ctx), errOutput) {

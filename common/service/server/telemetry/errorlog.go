@@ -13,15 +13,15 @@ import (
 )
 
 const (
-	// complaintInterval bounds the log while a collector is away.
-	complaintInterval = 30 * time.Second
-	// maxComplaint cuts short an error that has a whole web page in it.
-	maxComplaint = 500
+	// errorLogInterval bounds the log while a collector is away.
+	errorLogInterval = 30 * time.Second
+	// maxErrorLength cuts short an error that has a whole web page in it.
+	maxErrorLength = 500
 )
 
-// complaints logs what the SDK has to say, sparingly and without the secrets of OTEL_*_HEADERS,
+// An errorLog logs what the SDK has to say, sparingly and without the secrets of OTEL_*_HEADERS,
 // which a collector may repeat in its refusal.
-type complaints struct {
+type errorLog struct {
 	log     *slog.Logger
 	secrets []string
 
@@ -30,34 +30,34 @@ type complaints struct {
 	failures int
 }
 
-// takeComplaints keeps the SDK from writing to standard error by itself.
-func takeComplaints(log *slog.Logger) *complaints {
-	c := &complaints{log: log, secrets: headerSecrets()}
-	otel.SetErrorHandler(c)
+// installErrorLog keeps the SDK from writing to standard error by itself.
+func installErrorLog(log *slog.Logger) *errorLog {
+	l := &errorLog{log: log, secrets: headerSecrets()}
+	otel.SetErrorHandler(l)
 	// It logs here what it cannot read of the variables, once, as it starts.
-	otel.SetLogger(funcr.New(func(_, text string) { log.Warn("OpenTelemetry ignores a setting", "error", c.hide(text)) }, funcr.Options{}))
-	return c
+	otel.SetLogger(funcr.New(func(_, text string) { log.Warn("OpenTelemetry ignores a setting", "error", l.hide(text)) }, funcr.Options{}))
+	return l
 }
 
 // Handle logs an error of the SDK, unless it has lately logged another.
-func (c *complaints) Handle(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.failures++
-	if time.Since(c.loggedAt) < complaintInterval {
+func (l *errorLog) Handle(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failures++
+	if time.Since(l.loggedAt) < errorLogInterval {
 		return
 	}
-	c.log.Warn("telemetry is failing; messages are not affected", "error", c.redact(err), "failures", c.failures)
-	c.loggedAt, c.failures = time.Now(), 0
+	l.log.Warn("telemetry is failing; messages are not affected", "error", l.redact(err), "failures", l.failures)
+	l.loggedAt, l.failures = time.Now(), 0
 }
 
-func (c *complaints) redact(err error) string { return c.hide(err.Error()) }
+func (l *errorLog) redact(err error) string { return l.hide(err.Error()) }
 
-func (c *complaints) hide(text string) string {
-	for _, secret := range c.secrets {
+func (l *errorLog) hide(text string) string {
+	for _, secret := range l.secrets {
 		text = strings.ReplaceAll(text, secret, "…")
 	}
-	return strings.ToValidUTF8(text[:min(len(text), maxComplaint)], "")
+	return strings.ToValidUTF8(text[:min(len(text), maxErrorLength)], "")
 }
 
 // headerSecrets lists each word of each header's value, as it is written and as it is sent, longest first.
