@@ -40,12 +40,12 @@ handlers: {q: {timeout: &t 9s}}`)
 
 func TestMistakesInTheSectionNameTheirPlace(t *testing.T) {
 	for text, want := range map[string]string{
-		"mail: [a]":                           "d.yml:1: mail: it must be keys and values",
-		"mail:\n  source: {timeout: -1s}":     "d.yml:2: mail.source.timeout: a duration cannot be negative",
-		"mail:\n  source:\n    protocl: imap": "d.yml:3: mail.source.protocl: there is no such key: the nearest is protocol",
-		"mail:\n  every: ${UNSET_HERE}":       "d.yml:2: mail.every: the variable UNSET_HERE is not set",
-		"\nmail:":                             "d.yml:2: mail: it needs exactly one of roster",
-		"\nmail:\n  roster: users.csv":        "d.yml:2: mail.source.protocol is",
+		"mail: [a]":                             "d.yml:1: mail: it must be keys and values",
+		"mail:\n  source: {timeout: -1s}":       "d.yml:2: mail.source.timeout: a duration cannot be negative",
+		"mail:\n  source:\n    protocols: imap": "d.yml:3: mail.source.protocols: there is no such key: the nearest is protocol",
+		"mail:\n  every: ${UNSET_HERE}":         "d.yml:2: mail.every: the variable UNSET_HERE is not set",
+		"\nmail:":                               "d.yml:2: mail: it needs exactly one of roster",
+		"\nmail:\n  roster: users.csv":          "d.yml:2: mail.source.protocol is",
 	} {
 		section, err := Read(load(t, text))
 		if err == nil {
