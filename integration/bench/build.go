@@ -94,7 +94,7 @@ func writeModfile(ctx context.Context, folder, tree string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if err := os.WriteFile(filepath.Join(folder, "earlier"+extension), text, 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(folder, "earlier"+extension), text, 0o600); err != nil { //nolint:gosec // The folder is our own.
 			return "", err
 		}
 	}

@@ -74,7 +74,7 @@ func (t *trial) timerRetry(ctx context.Context) error {
 func (t *trial) backlog(ctx context.Context) error {
 	// Time enough to send them. Waiting for the slowest system's sake would only lengthen the run.
 	perSecond := map[System]time.Duration{Duestream: 25_000, Asynq: 10_000, AsynqQuick: 10_000, BullMQ: 5000}[t.System]
-	sendTime := t.System.headStart() + time.Duration(t.Count) * time.Second / perSecond
+	sendTime := t.System.headStart() + time.Duration(t.Count)*time.Second/perSecond
 	due := time.Now().Add(sendTime + 2*time.Second).Truncate(time.Second) // asynq knows only whole seconds.
 	err := t.weigh(ctx, func() error {
 		_, err := t.system.send(ctx, load{Count: t.Count, Callers: 1, Batch: batchSize, FirstDue: due.UnixMilli()})

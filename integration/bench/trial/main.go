@@ -29,7 +29,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	if job.Profile != "" {
-		file, err := os.Create(job.Profile) //nolint:gosec // The benchmark names the file.
+		file, err := os.Create(job.Profile)
 		if err != nil {
 			return err
 		}
