@@ -17,9 +17,9 @@ import (
 	"github.com/duestream/duestream/integration/harness/site"
 )
 
-// A webBrowser is a tab of Chromium. Its test fails if a page logs anything, which a breach of the
+// A browser is a tab of Chromium. Its test fails if a page logs anything, which a breach of the
 // Content-Security-Policy does, or asks another origin for something.
-type webBrowser struct {
+type browser struct {
 	*site.Site
 	ctx  context.Context
 	base string
@@ -31,7 +31,7 @@ type webBrowser struct {
 	expected []string
 }
 
-func webChromium(s *site.Site) string {
+func findChromium(s *site.Site) string {
 	s.Helper()
 	for _, name := range []string{os.Getenv("DUESTREAM_TEST_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
@@ -42,16 +42,16 @@ func webChromium(s *site.Site) string {
 	return ""
 }
 
-func newWebBrowser(s *site.Site, base string, expected ...string) *webBrowser {
+func newBrowser(s *site.Site, base string, expected ...string) *browser {
 	s.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(webChromium(s)), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*time.Minute),
+		chromedp.ExecPath(findChromium(s)), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(s.Context()), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	b := &webBrowser{Site: s, ctx: ctx, base: base, expected: expected}
+	b := &browser{Site: s, ctx: ctx, base: base, expected: expected}
 	var watchers sync.WaitGroup
 	s.Cleanup(func() {
 		closeTab()
@@ -80,7 +80,7 @@ func newWebBrowser(s *site.Site, base string, expected ...string) *webBrowser {
 	return b
 }
 
-func (b *webBrowser) complain(text string) {
+func (b *browser) complain(text string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, expected := range b.expected {
@@ -91,7 +91,7 @@ func (b *webBrowser) complain(text string) {
 	b.complaints = append(b.complaints, text)
 }
 
-func (b *webBrowser) noteRequest(url string) {
+func (b *browser) noteRequest(url string) {
 	if !strings.HasPrefix(url, b.base+"/") {
 		b.complain("a request for " + url)
 	}
@@ -100,13 +100,13 @@ func (b *webBrowser) noteRequest(url string) {
 	b.requested = append(b.requested, url)
 }
 
-func (b *webBrowser) requests() string {
+func (b *browser) requests() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return strings.Join(b.requested, "\n")
 }
 
-func webRun[T any](b *webBrowser, action chromedp.Action[T]) T {
+func perform[T any](b *browser, action chromedp.Action[T]) T {
 	b.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute)
 	defer cancel()
@@ -116,7 +116,7 @@ func webRun[T any](b *webBrowser, action chromedp.Action[T]) T {
 }
 
 // navigate does what leads to another page, and returns its status once it has loaded.
-func (b *webBrowser) navigate(step chromedp.Action[chromedp.Void]) int {
+func (b *browser) navigate(step chromedp.Action[chromedp.Void]) int {
 	b.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute)
 	defer cancel()
@@ -125,16 +125,16 @@ func (b *webBrowser) navigate(step chromedp.Action[chromedp.Void]) int {
 	return int(response.Status)
 }
 
-func (b *webBrowser) open(path string) {
+func (b *browser) open(path string) {
 	b.Helper()
 	site.Equal(b.Site, b.navigate(chromedp.Navigate(b.base+path)), http.StatusOK)
 }
 
 // mouse finds an element's place in one step, so that a refresh cannot come between finding and measuring it.
-func (b *webBrowser) mouse(selector string) chromedp.Action[chromedp.Void] {
+func (b *browser) mouse(selector string) chromedp.Action[chromedp.Void] {
 	b.Helper()
 	b.until(fmt.Sprintf("document.querySelector(%q) !== null", selector))
-	at := webRun(b, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(() => {
+	at := perform(b, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(() => {
 		const element = document.querySelector(%q);
 		element.scrollIntoView({block: "center"});
 		const box = element.getClientRects()[0];
@@ -143,13 +143,13 @@ func (b *webBrowser) mouse(selector string) chromedp.Action[chromedp.Void] {
 	return chromedp.MouseClickXY(at[0], at[1])
 }
 
-func (b *webBrowser) click(selector string) {
+func (b *browser) click(selector string) {
 	b.Helper()
-	webRun(b, b.mouse(selector))
+	perform(b, b.mouse(selector))
 }
 
 // follow clicks links and buttons in turn, each of which must lead to a page.
-func (b *webBrowser) follow(selectors ...string) {
+func (b *browser) follow(selectors ...string) {
 	b.Helper()
 	for _, selector := range selectors {
 		if status := b.navigate(b.mouse(selector)); status != http.StatusOK {
@@ -159,35 +159,35 @@ func (b *webBrowser) follow(selectors ...string) {
 }
 
 // fill replaces the text of a field.
-func (b *webBrowser) fill(selector, text string) {
+func (b *browser) fill(selector, text string) {
 	b.Helper()
 	b.click(selector)
 	b.eval("(document.activeElement.select(), '')")
-	webRun(b, chromedp.KeyEvent(text))
+	perform(b, chromedp.KeyEvent(text))
 }
 
-func (b *webBrowser) pressEnter() int {
+func (b *browser) pressEnter() int {
 	b.Helper()
 	return b.navigate(chromedp.KeyEvent("\r"))
 }
 
-func (b *webBrowser) eval(expression string) string {
+func (b *browser) eval(expression string) string {
 	b.Helper()
-	return webRun(b, chromedp.Evaluate[string]("String("+expression+")"))
+	return perform(b, chromedp.Evaluate[string]("String("+expression+")"))
 }
 
-func (b *webBrowser) text(selector string) string {
+func (b *browser) text(selector string) string {
 	b.Helper()
 	return b.eval(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))
 }
 
-func (b *webBrowser) count(selector string) string {
+func (b *browser) count(selector string) string {
 	b.Helper()
 	return b.eval(fmt.Sprintf("document.querySelectorAll(%q).length", selector))
 }
 
 // until waits for an expression to be true. One that fails, as during a reload, is not yet.
-func (b *webBrowser) until(expression string) {
+func (b *browser) until(expression string) {
 	b.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(25 * time.Millisecond) {
 		if holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); holds {
@@ -199,7 +199,7 @@ func (b *webBrowser) until(expression string) {
 	}
 }
 
-func (b *webBrowser) awaitText(selector, words string) {
+func (b *browser) awaitText(selector, words string) {
 	b.Helper()
 	b.until(fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, words))
 }

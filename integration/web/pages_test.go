@@ -14,19 +14,19 @@ import (
 	"github.com/duestream/duestream/integration/harness/site"
 )
 
-// webMarkup would show as an element, a request or a breach of the policy if it were taken for markup.
-const webMarkup = `"'></textarea></title><i id=injected><img src=//elsewhere.invalid/><script>alert(1)</script>{{.}}&amp;%2F#?`
+// markup would show as an element, a request or a breach of the policy if it were taken for markup.
+const markup = `"'></textarea></title><i id=injected><img src=//elsewhere.invalid/><script>alert(1)</script>{{.}}&amp;%2F#?`
 
-func (b *webBrowser) showsAsText(selector string) {
+func (b *browser) showsAsText(selector string) {
 	b.Helper()
-	b.Contains(b.text(selector), webMarkup)
+	b.Contains(b.text(selector), markup)
 	site.Equal(b.Site, b.count("#injected, main img, main script"), "0")
 }
 
-func (b *webBrowser) search(key string) {
+func (b *browser) search(key string) {
 	b.Helper()
 	b.eval("(document.activeElement.blur(), '')")
-	webRun(b, chromedp.KeyEvent("/"))
+	perform(b, chromedp.KeyEvent("/"))
 	site.Equal(b.Site, b.eval("document.activeElement.id"), "search")
 	b.fill("#search", key) // chromedp types the slash as well, which a keyboard does not.
 	site.Equal(b.Site, b.pressEnter(), http.StatusOK)
@@ -34,17 +34,17 @@ func (b *webBrowser) search(key string) {
 
 func TestWebFindsAndMends(t *testing.T) {
 	w := site.New(t)
-	headers := map[string]string{"name" + webMarkup: "value" + webMarkup}
-	bury(w, webMarkup, mq.Message{Queue: "订单", Key: webMarkup, Kind: webMarkup, Body: []byte(webMarkup), Headers: headers})
+	headers := map[string]string{"name" + markup: "value" + markup}
+	bury(w, markup, mq.Message{Queue: "订单", Key: markup, Kind: markup, Body: []byte(markup), Headers: headers})
 	bury(w, "card declined", mq.Message{Queue: "订单", Key: "a"}, mq.Message{Queue: "订单", Key: "b"}, mq.Message{Queue: "订单", Key: "c"})
 	bury(w, "out of stock", mq.Message{Queue: "订单", Key: "d"})
 	w.Send(
-		mq.Message{Queue: "..", Key: webMarkup, Body: []byte(webMarkup), When: mq.After(20 * time.Minute)},
+		mq.Message{Queue: "..", Key: markup, Body: []byte(markup), When: mq.After(20 * time.Minute)},
 		mq.Message{Queue: "..", Key: "two\nlines\u202e", Body: []byte{0xff, 0, 'A'}, When: mq.After(2 * time.Hour)},
 	)
-	w.PutSchedules(w.Client, mq.Schedule{Queue: "..", Name: webMarkup, Kind: webMarkup, Cron: "0 0 29 2 *"})
+	w.PutSchedules(w.Client, mq.Schedule{Queue: "..", Name: markup, Kind: markup, Cron: "0 0 29 2 *"})
 	_, url := startDashboard(w)
-	b := newWebBrowser(w, url, "status of 400")
+	b := newBrowser(w, url, "status of 400")
 
 	b.open("/")
 	b.showsAsText("body")
@@ -62,7 +62,7 @@ func TestWebFindsAndMends(t *testing.T) {
 	site.Equal(w, w.Stats("订单").Dead, 2)
 	b.showsAsText("#messages")
 
-	b.search(webMarkup)
+	b.search(markup)
 	site.Equal(w, b.eval(`[...document.querySelectorAll("#found .key")].map(e => e.innerText)`), "scheduled,dead")
 	b.showsAsText("h1")
 	b.follow("#found tr:nth-child(2) a")
@@ -72,7 +72,7 @@ func TestWebFindsAndMends(t *testing.T) {
 	b.follow("#redrive")
 	b.showsAsText("#confirm")
 	b.follow("#yes")
-	site.Equal(w, getMessage(w, "订单", webMarkup).State, mq.Ready)
+	site.Equal(w, getMessage(w, "订单", markup).State, mq.Ready)
 
 	b.search(`two\nlines\u202e`)
 	b.follow("#found a")
@@ -104,7 +104,7 @@ func TestWebFindsAndMends(t *testing.T) {
 	b.follow(`header a[href="/schedules"]`)
 	b.showsAsText("#schedules")
 
-	webRun(b, chromedp.EmulateViewport(375, 700))
+	perform(b, chromedp.EmulateViewport(375, 700))
 	for _, path := range []string{"/", "/queue?queue=..", "/messages?queue=订单&state=ready", "/schedules"} {
 		b.open(path)
 		site.Equal(w, b.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
@@ -119,7 +119,7 @@ func TestWebStaysLiveAndLeavesTheUserAlone(t *testing.T) {
 	}
 	w.Send(later(5), later(6))
 	server, url := startDashboard(w, "--token", token)
-	b := newWebBrowser(w, url, "status of 401", "ERR_CONNECTION_", "ERR_EMPTY_RESPONSE")
+	b := newBrowser(w, url, "status of 401", "ERR_CONNECTION_", "ERR_EMPTY_RESPONSE")
 
 	site.Equal(w, b.navigate(chromedp.Navigate(url+"/messages?queue=q&state=scheduled")), http.StatusUnauthorized)
 	b.fill("#token", "a wrong guess")
