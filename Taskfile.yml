@@ -3,10 +3,23 @@ version: '3'
 vars:
   TOOLS: '{{.ROOT_DIR}}/.tools'
   LINTER_VERSION: 2.12.2
-  # No caching: Go cannot see that the integration tests depend on the binaries that they build. Vet is in lint.
-  GO_TEST: go test -count=1 -vet=off -parallel=4 -timeout=45m
+  VALKEY_VERSION: 9
+  # Vet is in lint, and -w links faster. Go runs a package on each core, so -parallel counts per core.
+  TEST_FLAGS: -vet=off -ldflags=-w -parallel=3 -timeout=45m
+  # No caching: Go cannot see that the integration tests depend on the programs that they build.
+  GO_TEST: go test -count=1 {{.TEST_FLAGS}}
 
 tasks:
+  test:quick:
+    desc: Run the unit tests and the compatibility guards. Flags for go test follow --.
+    vars:
+      # Long searches, and the IMAP tests, some of which start Dovecot.
+      SLOW: StateMachine|AHundredThousand|RacesItsSend|WhereverItsReaperDies|IMAP
+    cmds:
+      - {task: install, vars: {PROGRAMS: redis}}
+      - go test {{.TEST_FLAGS}} -skip '{{.SLOW}}' {{.CLI_ARGS}} ./common/... ./producer/... ./consumer/... ./reaper/...
+      - '{{.GO_TEST}} {{.CLI_ARGS}} ./integration/compat'
+
   test:
     desc: Install what is missing and run every test. Flags for go test follow --.
     cmds:
@@ -18,12 +31,12 @@ tasks:
     cmds:
       - task: test
       - {task: test:conda, vars: {NAME: redis-server, VERSION: 8, TESTS: ./...}}
-      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9, TESTS: ./...}}
+      - {task: test:conda, vars: {NAME: valkey-server, VERSION: '{{.VALKEY_VERSION}}', TESTS: ./...}}
 
   test:format:
     desc: Run the snapshot of the stored format on Valkey 9 from conda-forge. It needs micromamba.
     cmds:
-      - {task: test:conda, vars: {NAME: valkey-server, VERSION: 9, TESTS: -run Format ./integration/compat}}
+      - {task: test:conda, vars: {NAME: valkey-server, VERSION: '{{.VALKEY_VERSION}}', TESTS: -run Format ./integration/compat}}
 
   test:conda:
     internal: true
@@ -48,12 +61,12 @@ tasks:
       - go run -tags packager ./deploy/package {{.CLI_ARGS}}
 
   lint:
-    desc: Run go vet and golangci-lint, and check the code for the other platforms. Build flags follow --.
+    desc: Run the linters, and check the code for the other platforms. Build flags follow --.
     cmds:
+      - {task: install, vars: {PROGRAMS: luacheck}}
       - go mod tidy -diff
       - go run -tags typecheck ./integration/typecheck darwin ./...
       - go run -tags typecheck ./integration/typecheck windows ./common/mq ./common/mqtest
-      - go vet {{.CLI_ARGS}} ./common/... ./producer/... ./consumer/... ./reaper/...
       - {task: conda, vars: {NAME: golangci-lint, VERSION: '{{.LINTER_VERSION}}'}}
       - for: [., integration/collector, integration/bench]
         cmd: |
@@ -73,6 +86,12 @@ tasks:
     cmds:
       - go run . {{.CLI_ARGS}}
 
+  install:conda:
+    desc: Fetch Valkey and golangci-lint ahead of test:format and lint, if there is micromamba.
+    cmds:
+      - {task: conda, vars: {NAME: valkey-server, VERSION: '{{.VALKEY_VERSION}}'}}
+      - {task: conda, vars: {NAME: golangci-lint, VERSION: '{{.LINTER_VERSION}}'}}
+
   conda:
     internal: true
     status:
@@ -81,10 +100,10 @@ tasks:
       - micromamba create -q -y -p '{{.TOOLS}}/{{.NAME}}-{{.VERSION}}' -c conda-forge '{{.NAME}}={{.VERSION}}'
 
   install:
-    desc: Install the programs that the tests need, if they are missing.
+    desc: Install the programs that the tests and the linters need, if they are missing.
     silent: true
     vars:
-      PROGRAMS: '{{.PROGRAMS | default "redis dovecot curl ps git chromium supervisord promtool systemd-analyze"}}'
+      PROGRAMS: '{{.PROGRAMS | default "redis dovecot curl ps git chromium supervisord promtool systemd-analyze luacheck"}}'
     cmds:
       - |
         has() { command -v "$1" >/dev/null; }
@@ -95,6 +114,7 @@ tasks:
             redis) has "${DUESTREAM_TEST_REDIS_SERVER:-redis-server}" || has valkey-server || need redis-server redis ;;
             dovecot) has "${DUESTREAM_TEST_DOVECOT:-dovecot}" || has /usr/sbin/dovecot || need dovecot-imapd dovecot ;;
             chromium) has "${DUESTREAM_TEST_CHROMIUM:-chromium}" || need chromium chromium ;;
+            luacheck) has luacheck || need lua-check luacheck ;;
             ps) has ps || need procps ;;
             supervisord) has supervisord || need supervisor supervisor ;;
             promtool) has promtool || need prometheus prometheus ;;
@@ -113,5 +133,5 @@ tasks:
           echo "Installing what is missing with brew:$brew"
           brew install $brew
         else
-          echo "There is no apt-get or brew to install what is missing, so tests that need it will fail:$apt"
+          echo "There is no apt-get or brew to install what is missing, so whatever needs it will fail:$apt"
         fi

@@ -80,7 +80,8 @@ func buildOnce(name, module string, args []string, variables ...string) func() (
 			return "", fmt.Errorf("locking %s: %w", folder, err)
 		}
 
-		build := exec.CommandContext(context.Background(), "go", append([]string{"build", "-o", folder + "/"}, args...)...)
+		// The flag -w leaves out the data for debuggers, which is slow to link.
+		build := exec.CommandContext(context.Background(), "go", append([]string{"build", "-ldflags=-w", "-o", folder + "/"}, args...)...)
 		build.Dir, build.Env = Path(module), append(os.Environ(), variables...)
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", folder, err, output)
