@@ -97,8 +97,8 @@ func NewConsumer(client *Client, handler Handler, cfg ConsumerConfig) (*Consumer
 // Run handles messages until ctx ends. Then it stops reading, lets running handlers finish within
 // the grace time, hands back the rest without spending an attempt, and returns nil.
 //
-// While Redis is away, Run waits for it. It returns an error only for what waiting cannot mend, such
-// as a wrong password.
+// While Redis is away, Run waits for it. A queue that waiting cannot mend, such as one in a newer format,
+// is logged and skipped. Run returns an error only if that leaves none, as a wrong password does.
 func (c *Consumer) Run(ctx context.Context) error {
 	if err := c.client.awaitRedis(ctx); err != nil || ctx.Err() != nil {
 		return err

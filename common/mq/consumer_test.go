@@ -65,6 +65,7 @@ func TestReplicasHandleEachMessageOnceOverQueuesAndShards(t *testing.T) {
 
 func TestABusyConsumerHoardsNothingAndAnIdleQueueHoldsNoSlots(t *testing.T) {
 	r := newRig(t)
+	r.patient = true
 	calls, _ := r.intercept(mq.ConsumerConfig{Queues: []string{"idle", queue}, Concurrency: 3})
 	r.sendMany(10, mq.Message{})
 	held := []call{receive(r, calls), receive(r, calls), receive(r, calls)}
@@ -81,6 +82,7 @@ func TestABusyConsumerHoardsNothingAndAnIdleQueueHoldsNoSlots(t *testing.T) {
 
 func TestAFloodInOneQueueStarvesNoOther(t *testing.T) {
 	r := newRig(t)
+	r.patient = true
 	r.sendMany(100, mq.Message{})
 	r.send(mq.Message{Queue: "quiet"})
 	deliveries := r.collect(mq.ConsumerConfig{Queues: []string{queue, "quiet"}, Concurrency: 1})

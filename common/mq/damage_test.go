@@ -82,7 +82,7 @@ func TestShardZeroGetsItsSettingsBackFromACopy(t *testing.T) {
 // cutOff makes a client's calls on the keys that contain a text fail, once fail has returned.
 func (r *rig) cutOff(text string, fail func(context.Context)) {
 	r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
-		if args := cmd.Args(); len(args) > 3 && strings.Contains(fmt.Sprint(args[3]), text) {
+		if args := cmd.Args(); len(args) > 3 && strings.Contains(fmt.Sprint(args[3]), text) || cmd.Name() == "xreadgroup" && strings.Contains(fmt.Sprint(args), text) {
 			fail(ctx)
 			return io.EOF
 		}

@@ -58,6 +58,7 @@ func TestPriorityAmongQueues(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
+			r.patient = true
 			r.sendMany(300, mq.Message{Queue: "low"})
 			r.sendMany(300, mq.Message{Queue: "high"})
 			test.config.Queues = []string{"high", "low"}

@@ -69,23 +69,15 @@ type ConsumerInfo struct {
 func (i *Inspector) Consumers(ctx context.Context, queues ...string) ([]ConsumerInfo, error) {
 	return fromEachQueue(ctx, i.client, queues, func(queue *store.Queue) ([]ConsumerInfo, error) {
 		byName := map[string]ConsumerInfo{}
-		var failure error
-		for _, shard := range queue.Shards {
-			consumers, err := shard.Consumers(ctx)
-			if errors.Is(err, ErrUnavailable) {
-				failure = err
-			} else if err != nil {
-				return nil, err
-			}
-			for _, consumer := range consumers {
-				byName[consumer.Name] = byName[consumer.Name].with(queue.Name, consumer)
-			}
+		shards, err := store.FromEachShard(queue, func(shard *store.Shard) ([]store.Consumer, error) { return shard.Consumers(ctx) })
+		for _, consumer := range slices.Concat(shards...) {
+			byName[consumer.Name] = byName[consumer.Name].with(queue.Name, consumer)
 		}
 		var list []ConsumerInfo
 		for _, name := range slices.Sorted(maps.Keys(byName)) {
 			list = append(list, byName[name])
 		}
-		return list, failure
+		return list, err
 	})
 }
 

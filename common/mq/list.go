@@ -122,7 +122,7 @@ func (i *Inspector) listOne(ctx context.Context, filter Filter) (Page, error) {
 	return Page{Messages: []Info{info}}, nil
 }
 
-var cursorForm = regexp.MustCompile(`^(\d{1,3}) (\w+) (|\d+|\d+-\d+|[\w.+]+ .*)$`)
+var cursorForm = regexp.MustCompile(`(?s)^(\d{1,3}) (\w+) (|\d+|\d+-\d+|[\w.+]+ .*)$`)
 
 func formatCursor(shard int, listing, position string) string {
 	return base64.RawURLEncoding.EncodeToString([]byte(strconv.Itoa(shard) + " " + listing + " " + position))

@@ -100,6 +100,7 @@ func newMachine(t *rapid.T, rdb *redis.Client, clock *redistest.Clock) *machine 
 	}}}
 	reaper, err := NewReaper(client, ReaperConfig{})
 	check(t, err)
+	reaper.NeverGoOnWithout()
 	m.reaper = reap.New(reaper.config)
 	m.checkpoints, m.schedules, m.outboxes = map[string]string{}, map[string]*modelSchedule{}, map[int][]*modelMessage{}
 	m.shardOf = func(key string) int { return m.queue.ShardOfKey(key).Index }

@@ -189,3 +189,58 @@ func TestADeleteTakesTheShardsThatAShrinkCutShortHasLeft(t *testing.T) {
 	r.ok(r.inspector.DeleteQueue(t.Context(), queue))
 	equal(r, r.direct.Keys(t.Context(), "*").Val(), nil)
 }
+
+// The reader lists the queue just after the delete, and dies before it can see that and take it back.
+func TestADeletedQueueDoesNotStayListed(t *testing.T) {
+	for name, notice := range map[string]func(*rig){
+		"a reaper": func(r *rig) { r.reap() },
+		"stats": func(r *rig) {
+			stats, err := r.inspector.Stats(r.Context())
+			r.ok(err)
+			equal(r, stats, nil)
+		},
+		"a send to its topic": func(r *rig) {
+			_, err := r.Send(r.Context(), mq.Message{Topic: "news"})
+			r.fails(err, mq.ErrNoRoute, `"news"`)
+		},
+		"a follow-up to its topic": func(r *rig) {
+			r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+				if cmd.Name() == "hkeys" {
+					return nil // The reaper learns of no queue but by hints.
+				}
+				return next(ctx, cmd)
+			}))
+			r.reap()
+			r.waitFor("the subscription", func() bool { return r.subscribers("due:hints:reaper") == 1 })
+			r.peer().consume(mq.ConsumerConfig{Queues: []string{"other"}}, func(_ context.Context, d *mq.Delivery) error {
+				return d.FollowUp(mq.Message{Topic: "news"})
+			})
+			r.send(mq.Message{Queue: "other"})
+			r.waitFor("it to be unroutable", func() bool { return r.statsOf("other").Dead == 1 })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.configure(mq.QueueConfig{Bindings: []string{"news"}})
+			reader, death := r.peer(), errors.New("died")
+			var listed atomic.Bool
+			reader.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+				if listed.Load() {
+					return death
+				}
+				if slices.Contains(cmd.Args(), "due:queues") {
+					r.ok(r.inspector.DeleteQueue(ctx, queue))
+					defer listed.Store(true)
+				}
+				return next(ctx, cmd)
+			}))
+			_, _ = reader.QueueConfig(t.Context(), queue) // It dies.
+			isListed := func() bool { return r.direct.HExists(t.Context(), "due:queues", queue).Val() }
+			equal(r, isListed(), true)
+
+			notice(r)
+			r.waitFor("the listing to go", func() bool { return !isListed() })
+			equal(r, r.direct.Keys(t.Context(), "due:{q:*").Val(), nil)
+		})
+	}
+}

@@ -33,6 +33,9 @@ type rig struct {
 	link      *redistest.Link
 	direct    *redis.Client
 	logs      *logs
+
+	// Consumers and reapers that are started from now on rely on hints alone, or wait for any slow call.
+	withoutPolling, patient bool
 }
 
 func newRig(t *testing.T) *rig {
@@ -150,6 +153,7 @@ func (r *rig) consume(config mq.ConsumerConfig, handler mq.Handler) (stop func()
 	}
 	consumer, err := mq.NewConsumer(r.Client, handler, config)
 	r.ok(err)
+	r.tune(consumer)
 	return mqtest.Run(r.T, consumer.Run)
 }
 
@@ -157,7 +161,20 @@ func (r *rig) reap() (stop func()) {
 	r.Helper()
 	reaper, err := mq.NewReaper(r.Client, mq.ReaperConfig{})
 	r.ok(err)
+	r.tune(reaper)
 	return mqtest.Run(r.T, reaper.Run)
+}
+
+func (r *rig) tune(loop interface {
+	NeverPoll()
+	NeverGoOnWithout()
+}) {
+	if r.withoutPolling {
+		loop.NeverPoll()
+	}
+	if r.patient {
+		loop.NeverGoOnWithout()
+	}
 }
 
 // collect runs a consumer whose handler passes on each delivery and succeeds.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/errkind"
@@ -112,12 +114,8 @@ func (c *Client) PutSchedules(ctx context.Context, schedules ...Schedule) (resul
 	}
 	for name, group := range byQueue {
 		err := c.store.WithQueue(ctx, name, store.Create, func(queue *store.Queue) error {
-			for shard, part := range byShardOfKey(queue, group, func(s *store.Schedule) string { return s.Envelope.Key }) {
-				if err := shard.PutSchedules(ctx, part); err != nil {
-					return err
-				}
-			}
-			return nil
+			parts := byShardOfKey(queue, group, func(s *store.Schedule) string { return s.Envelope.Key })
+			return store.EachShard(slices.Collect(maps.Keys(parts)), func(shard *store.Shard) error { return shard.PutSchedules(ctx, parts[shard]) })
 		})
 		if err != nil {
 			return result, store.InQueue(name, err)
@@ -136,17 +134,16 @@ func (c *Client) DeleteSchedules(ctx context.Context, queue string, names ...str
 	if slices.Contains(names, "") {
 		return result, errkind.Errorf(ErrInvalid, "a schedule's name is empty")
 	}
+	var deleted atomic.Int64
 	err = c.withQueue(ctx, queue, func(queue *store.Queue) error {
-		for shard, part := range byShardOfKey(queue, names, func(name string) string { return name }) {
-			count, err := shard.DeleteSchedules(ctx, part)
-			result.Deleted += count
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		parts := byShardOfKey(queue, names, func(name string) string { return name })
+		return store.EachShard(slices.Collect(maps.Keys(parts)), func(shard *store.Shard) error {
+			count, err := shard.DeleteSchedules(ctx, parts[shard])
+			deleted.Add(int64(count))
+			return err
+		})
 	})
-	return result, err
+	return DeleteSchedulesResult{Deleted: int(deleted.Load())}, err
 }
 
 func byShardOfKey[T any](queue *store.Queue, items []T, keyOf func(T) string) map[*store.Shard][]T {

@@ -62,22 +62,15 @@ type Rates struct{ Sent, Handled, Failed, Died float64 }
 func (i *Inspector) Stats(ctx context.Context, queues ...string) ([]QueueStats, error) {
 	return fromEachQueue(ctx, i.client, queues, func(queue *store.Queue) ([]QueueStats, error) {
 		stats := QueueStats{Queue: queue.Name, Config: newQueueConfig(queue.Settings), ReaperAlive: true}
-		var failure error
-		for _, shard := range queue.Shards {
-			snapshot, err := shard.Snapshot(ctx)
-			switch {
-			case errors.Is(err, ErrUnavailable):
-				stats.ShardsDown, failure = stats.ShardsDown+1, err
-			case err != nil:
-				return nil, err
-			default:
-				stats.add(&snapshot)
-			}
+		snapshots, err := store.FromEachShard(queue, func(shard *store.Shard) (store.Snapshot, error) { return shard.Snapshot(ctx) })
+		if len(snapshots) == 0 {
+			return nil, err
 		}
-		if stats.ShardsDown == len(queue.Shards) {
-			return nil, failure
+		for n := range snapshots {
+			stats.add(&snapshots[n])
 		}
-		return []QueueStats{stats}, failure
+		stats.ShardsDown = len(queue.Shards) - len(snapshots)
+		return []QueueStats{stats}, err
 	})
 }
 
@@ -141,12 +134,11 @@ func (i *Inspector) Timeline(ctx context.Context, queue string, step time.Durati
 	}
 	counts := make([]int64, steps+2)
 	err = i.client.withQueue(ctx, queue, func(queue *store.Queue) error {
-		clear(counts)
-		for _, shard := range queue.Shards {
-			dueBy, err := shard.DueBy(ctx, times)
-			if err != nil {
-				return err
-			}
+		shards, err := store.FromEachShard(queue, func(shard *store.Shard) ([]int64, error) { return shard.DueBy(ctx, times) })
+		if err != nil {
+			return err
+		}
+		for _, dueBy := range shards {
 			var before int64
 			for n, count := range dueBy {
 				counts[n], before = counts[n]+count-before, count

@@ -20,10 +20,10 @@ var (
 	keyedReceipt  = regexp.MustCompile(`\ncreated `)
 	cancelReceipt = regexp.MustCompile(`"state":"(scheduled|ready)"`)
 	entriesRead   = regexp.MustCompile(`\n_due\r`)
-	resultsTaken  = regexp.MustCompile(`^\*2\r\n\*0\r\n\*0\r\n$`)
+	resultsTaken  = regexp.MustCompile(`^\*3\r\n\*0\r\n\*0\r\n\*0\r\n$`)
 	acksTaken     = regexp.MustCompile(`^\*0\r\n$`)
 	outboxRead    = regexp.MustCompile(`"to":\{`)
-	forwardTaken  = regexp.MustCompile(`^:1\r\n$`)
+	forwardTaken  = regexp.MustCompile(`^:[1-9]\d*\r\n$`)
 )
 
 // A link is a toxiproxy between one process and Redis.

@@ -5,6 +5,7 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,6 +30,10 @@ type Config struct {
 	Concurrency int
 	Timeout     time.Duration // none, if not positive
 	Grace       time.Duration
+
+	// Poll bounds the wait for an entry that came without a hint, as another client's does. Patience is
+	// how long a shard may hold up the others. Only tests set these.
+	Poll, Patience time.Duration
 
 	Handler  Handler
 	Store    *store.Store
@@ -66,6 +71,7 @@ type consumer struct {
 
 // Run handles messages until ctx ends, and then drains. It fails only for what waiting cannot mend.
 func Run(ctx context.Context, config Config) error {
+	config.Poll, config.Patience = cmp.Or(config.Poll, defaultPoll), cmp.Or(config.Patience, defaultPatience)
 	// Handlers and settling outlive ctx, so they get only its values.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()

@@ -31,16 +31,12 @@ func (c *consumer) drain(shards []*shardReader) {
 
 	ctx, cancel := context.WithTimeout(c.background, settleTime)
 	defer cancel()
-	for _, shard := range shards {
-		shard.handBack(ctx)
-	}
+	c.Store.Conn.FanOut(len(shards), func(i int) { shards[i].handBack(ctx) })
 	settled := c.await(settleTime, func() bool { return !slices.ContainsFunc(shards, (*shardReader).isSettling) })
 	if !settled {
 		c.Log.Warn("Redis did not take the last results: those messages run again when their leases end")
 	}
-	for _, shard := range shards {
-		shard.close(ctx)
-	}
+	c.Store.Conn.FanOut(len(shards), func(i int) { shards[i].close(ctx) })
 }
 
 func (c *consumer) await(limit time.Duration, condition func() bool) bool {

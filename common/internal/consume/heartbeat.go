@@ -30,6 +30,16 @@ func (s *shardReader) setHeartbeat(interval time.Duration) {
 	s.beatInterval = interval
 }
 
+// lookForCancels finds out, by renewing their leases, whether running messages were cancelled while
+// hints were lost.
+func (s *shardReader) lookForCancels() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.held) > 0 && s.nextBeat != nil {
+		s.beatNow()
+	}
+}
+
 // beatNow does nothing while a heartbeat is under way. The caller holds the lock.
 func (s *shardReader) beatNow() {
 	waiting := s.nextBeat.Stop()
@@ -39,6 +49,7 @@ func (s *shardReader) beatNow() {
 }
 
 func (s *shardReader) heartbeat() {
+	start := time.Now()
 	err := s.renewLeases()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,7 +59,7 @@ func (s *shardReader) heartbeat() {
 		s.Outage.Failed("renew leases in queue "+s.shard.Queue, err)
 		s.nextBeat.Reset(s.beatInterval / 3)
 	default:
-		s.nextBeat.Reset(s.beatInterval)
+		s.nextBeat.Reset(s.beatInterval - time.Since(start)) // Far from Redis, the call is much of the interval.
 	}
 }
 
@@ -67,7 +78,7 @@ func (s *shardReader) renewLeases() error {
 	}
 	s.mu.Unlock()
 
-	if len(ids) == 0 {
+	if len(ids) == 0 && !s.queue.skipped.Load() {
 		_ = s.shard.Attend(s.background, s.name) // Reads meet the same fault, and report it.
 	}
 	lost, err := s.shard.Renew(s.background, s.name, ids)

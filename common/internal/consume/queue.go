@@ -1,7 +1,6 @@
 package consume
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,14 +11,20 @@ import (
 
 // A queueReader is the fetcher's view of one queue.
 type queueReader struct {
-	name     string
+	fetcher *fetcher
+	name    string
+
+	stale    atomic.Bool // its settings may have changed
+	skipped  atomic.Bool // it cannot be opened, and waiting will not help
+	notified atomic.Bool // it is in the fetcher's channel
+
 	queue    *store.Queue // nil until it is first opened
-	stale    atomic.Bool
+	opening  bool
 	reopenAt time.Time
 	backoff  retry.Backoff
-	turn     int         // the shard that was read last
-	tokensAt time.Time   // when the rate limit next has any
-	notified atomic.Bool // it is in the fetcher's channel
+	patience retry.Patience
+	turn     int       // the shard that was read last
+	tokensAt time.Time // when the rate limit next has any
 
 	// These are the scheduler's.
 	order    int
@@ -29,10 +34,10 @@ type queueReader struct {
 	position int // among those awake
 
 	mu     sync.Mutex     // lets hints read shards, which only the fetcher writes
-	shards []*shardReader // never shrinks, though the queue may come to have fewer shards
+	shards []*shardReader // never shrinks, though the queue may come to have fewer
 }
 
-func (q *queueReader) update(s *consumer, queue *store.Queue) {
+func (q *queueReader) update(queue *store.Queue) {
 	if queue == q.queue {
 		return
 	}
@@ -40,20 +45,21 @@ func (q *queueReader) update(s *consumer, queue *store.Queue) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, shard := range queue.Shards[min(len(q.shards), len(queue.Shards)):] {
-		q.shards = append(q.shards, newShardReader(s, shard, queue.Settings.Heartbeat()))
+		q.shards = append(q.shards, newShardReader(q, shard, queue.Settings.Heartbeat()))
+		q.fetcher.shardCount++
 	}
 	for _, shard := range q.shards {
 		shard.setHeartbeat(queue.Settings.Heartbeat())
 		shard.hinted.Store(true)
-		shard.hinting = false
+		shard.askedForHints.Store(false)
 	}
 }
 
 // next returns the shard whose turn it is, of those that may have something ready. If there is
 // none, it returns when to look again.
 func (q *queueReader) next(now time.Time) (*shardReader, time.Time) {
-	latest := now.Add(longestPoll)
-	if q.queue == nil || q.queue.Settings.Paused {
+	latest := now.Add(maxPollGrowth * q.fetcher.Poll)
+	if q.queue == nil || q.queue.Settings.Paused || q.skipped.Load() {
 		return nil, latest
 	}
 	if now.Before(q.tokensAt) {
@@ -61,8 +67,9 @@ func (q *queueReader) next(now time.Time) (*shardReader, time.Time) {
 	}
 	for step := range q.queue.Shards {
 		switch shard := q.shards[(q.turn+1+step)%len(q.queue.Shards)]; {
-		case shard.stalled.Load() && shard.backedUp():
-			latest = earlier(latest, now.Add(pollInterval/10))
+		case shard.calling:
+		case shard.stalled(now):
+			latest = earlier(latest, now.Add(defaultPoll/10))
 		case shard.hinted.Load() || !now.Before(shard.readAt):
 			return shard, latest
 		default:
@@ -72,42 +79,42 @@ func (q *queueReader) next(now time.Time) (*shardReader, time.Time) {
 	return nil, latest
 }
 
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
+// onHint runs on another goroutine than the fetcher's.
+func (f *fetcher) onHint(hint store.Hint) {
+	q := f.byName[hint.Queue]
+	if q == nil {
+		return
 	}
-	return a
-}
-
-// read reads up to count entries from a shard, as far as the rate limit allows, and notes when to
-// read it next. It returns the time by Redis's clock if any of them may expire.
-func (q *queueReader) read(ctx context.Context, shard *shardReader, count int, block, poll time.Duration) (entries []store.Entry, now int64, err error) {
-	limited := q.queue.Settings.RateCount > 0
-	shard.hinted.Store(false)
-	shard.readAt = time.Time{}
-	if limited {
-		count, err = q.takeTokens(ctx, count)
-		if count == 0 {
-			return nil, 0, err
+	defer q.notify()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case hint.Kind == store.HintMissed:
+		for _, shard := range q.shards {
+			shard.hinted.Store(true)
+			shard.lookForCancels()
 		}
+		q.markStale()
+	case hint.Kind == store.HintSettings || hint.Shard >= len(q.shards):
+		q.markStale()
+	case hint.Kind == store.HintReady:
+		q.shards[hint.Shard].hinted.Store(true)
+	case hint.Kind == store.HintCancel && hint.Consumer == f.name:
+		q.shards[hint.Shard].cancel(hint.Entry)
 	}
-	q.turn = shard.shard.Index
-	entries, now, err = shard.read(ctx, q.queue, count, block)
-	if err != nil || len(entries) == count {
-		return entries, now, err
-	}
-	if block == 0 {
-		shard.readAt = time.Now().Add(poll)
-	}
-	if limited {
-		_, _ = q.takeTokens(ctx, len(entries)-count) // Tokens that are not given back only slow the queue.
-	}
-	return entries, now, nil
 }
 
-// takeTokens looks again within the poll interval, since another replica may give some back.
-func (q *queueReader) takeTokens(ctx context.Context, count int) (int, error) {
-	taken, wait, err := q.queue.TakeTokens(ctx, count)
-	q.tokensAt = time.Now().Add(min(wait, pollInterval))
-	return taken, err
+func (q *queueReader) markStale() {
+	q.stale.Store(true)
+	q.fetcher.anyStale.Store(true)
+	q.fetcher.wake.Notify()
+}
+
+// notify has the scheduler look at the queue again.
+func (q *queueReader) notify() {
+	already := q.notified.Swap(true)
+	if !already {
+		q.fetcher.notified <- q
+	}
+	q.fetcher.wake.Notify()
 }

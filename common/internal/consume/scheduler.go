@@ -69,11 +69,11 @@ func (s *scheduler) share(q *queueReader) int {
 
 // charge notes a queue's turn. A read that finds nothing takes one too, or on a slow Redis an idle queue
 // could take them all.
-func (s *scheduler) charge(q *queueReader, read int) {
+func (s *scheduler) charge(q *queueReader, read int, now time.Time) {
 	if !s.config.Strict {
 		q.progress += float64(max(read, 1)) / q.weight
 	}
-	s.place(q, time.Now())
+	s.place(q, now)
 }
 
 // queueHeap has first the queue with the least progress and, among equals, the one named first.

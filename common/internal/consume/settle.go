@@ -3,6 +3,7 @@ package consume
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/observe"
@@ -38,6 +39,15 @@ func (s *shardReader) backedUp() bool {
 	return len(s.finished) >= 2*s.Concurrency
 }
 
+// stalled reports whether it has been backed up behind one batch for so long that other shards should
+// not wait for it.
+func (s *shardReader) stalled(now time.Time) bool {
+	s.mu.Lock()
+	since := s.batchSince
+	s.mu.Unlock()
+	return !since.IsZero() && now.Sub(since) > s.Patience && s.backedUp()
+}
+
 func (s *shardReader) isSettling() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -70,11 +80,11 @@ func (s *shardReader) nextBatch(last []*task) []*task {
 	}
 	count, _ := store.Fit(s.finished, func(t *task) int { return t.result.Size() })
 	if count == 0 {
-		s.settling, s.finished = false, nil
+		s.settling, s.finished, s.batchSince = false, nil, time.Time{}
 		return nil
 	}
 	batch := slices.Clip(s.finished[:count])
-	s.finished = s.finished[count:]
+	s.finished, s.batchSince = s.finished[count:], time.Now()
 	return batch
 }
 
@@ -83,12 +93,13 @@ func (s *shardReader) settle(batch []*task) {
 	var backoff retry.Backoff
 	for {
 		err := s.shard.Settle(s.background, s.name, s.resultsOf(batch))
-		s.stalled.Store(err != nil)
 		if err == nil {
 			s.report(batch)
 			return
 		}
-		s.wake.Notify()
+		if mustReopen(err) {
+			s.queue.markStale()
+		}
 		s.Outage.Failed("settle messages in queue "+s.shard.Queue, err)
 		// After any other error the leases run out, and the messages run again.
 		if !errors.Is(err, errkind.ErrUnavailable) {

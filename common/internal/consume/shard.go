@@ -16,54 +16,80 @@ import (
 // renews and settles on its own, so a cluster node that is down holds up no other.
 type shardReader struct {
 	*consumer
+	queue *queueReader
 	shard *store.Shard
 
-	hinted  atomic.Bool // it may have something ready
-	stalled atomic.Bool // settling fails, so other shards should not wait for it
-	suspect atomic.Bool // entries may be pending that are not in held: a read failed, or is being confirmed
+	hinted        atomic.Bool // it may have something ready
+	askedForHints atomic.Bool // since its queue last changed
+	suspect       atomic.Bool // entries may be pending that are not in held: a read failed, or is being confirmed
 	// Only the fetcher uses these.
-	readAt  time.Time
-	backoff retry.Backoff
-	hinting bool // it has been asked for hints since its queue last changed
+	calling  bool // a call of the fetcher's is in flight
+	readAt   time.Time
+	backoff  retry.Backoff
+	patience retry.Patience
 
 	mu             sync.Mutex
 	held           map[string]*task // by entry id, from the read until they are settled
 	cancelledEarly []string         // entry ids whose hint overtook the read's reply
 	finished       []*task
 	settling       bool
+	batchSince     time.Time // when settling the present batch began
 	beatInterval   time.Duration
 	nextBeat       *time.Timer // nil once it is closed
 }
 
-func newShardReader(c *consumer, shard *store.Shard, heartbeat time.Duration) *shardReader {
-	s := &shardReader{consumer: c, shard: shard, held: map[string]*task{}}
+func newShardReader(q *queueReader, shard *store.Shard, heartbeat time.Duration) *shardReader {
+	s := &shardReader{consumer: q.fetcher.consumer, queue: q, shard: shard, held: map[string]*task{}}
 	s.startHeartbeat(heartbeat)
 	return s
 }
 
-// read returns entries that are ready to start and, if any may expire, the time by Redis's clock.
-func (s *shardReader) read(ctx context.Context, queue *store.Queue, count int, block time.Duration) (entries []store.Entry, now int64, err error) {
+// fetch fills a batch with up to count entries, as far as the rate limit allows.
+func (s *shardReader) fetch(ctx context.Context, b *batch, count int, block time.Duration) (err error) {
+	limited := b.queue.Settings.RateCount > 0
+	if limited {
+		count, b.tokenWait, err = b.queue.TakeTokens(ctx, count)
+	}
+	if count == 0 {
+		return err
+	}
+	if err := s.readInto(ctx, b, count, block); err != nil {
+		b.entries = nil
+		return err
+	}
+	b.drained = len(b.entries) < count
+	if limited && b.drained {
+		_, b.tokenWait, _ = b.queue.TakeTokens(ctx, len(b.entries)-count) // Tokens that are not given back only slow the queue.
+	}
+	return nil
+}
+
+// readInto reads entries, and all that they need in order to start.
+func (s *shardReader) readInto(ctx context.Context, b *batch, count int, block time.Duration) (err error) {
 	if err := s.returnUnseen(ctx); err != nil {
-		return nil, 0, err
+		return err
 	}
-	if block == 0 && !s.hinting {
-		if err := s.shard.AskForHints(ctx); err != nil {
-			return nil, 0, err
+	defer func() {
+		if err != nil { // The shard may be a new one that has not been asked.
+			s.askedForHints.Store(false)
 		}
-		s.hinting = true
+	}()
+	if block == 0 && !s.askedForHints.Load() {
+		s.askedForHints.Store(true)
+		if err := s.shard.AskForHints(ctx); err != nil {
+			return err
+		}
 	}
-	entries, err = s.shard.Read(ctx, s.name, count, block)
+	b.entries, err = s.shard.Read(ctx, s.name, count, block)
 	if err == nil {
 		s.suspect.Store(true)
-		err = s.shard.Confirm(ctx, s.name, entries)
+		err = s.shard.Confirm(ctx, s.name, b.entries)
 	}
 	if err == nil {
-		now, err = s.shard.Prepare(ctx, entries, queue.Settings.TTL)
+		b.now, err = s.shard.Prepare(ctx, b.entries, b.queue.Settings.TTL)
 	}
 	s.suspect.Store(err != nil)
-	// After an error, the shard may be a new one that has not been asked.
-	s.hinting = s.hinting && err == nil
-	return entries, now, err
+	return err
 }
 
 // unseen lists the entries that Redis has pending for this consumer, and that are not in held.

@@ -6,6 +6,7 @@
 package reap
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -19,6 +20,9 @@ import (
 // Config is a reaper's, checked and with its defaults filled in. Package mq documents the settings.
 type Config struct {
 	FloodRate int
+	// Poll is how often it looks for queues whose hint was lost. Patience is how long a shard's timers
+	// and its other follow-ups wait for one target. Only tests set these.
+	Poll, Patience time.Duration
 
 	Store  *store.Store
 	Log    *slog.Logger
@@ -26,13 +30,20 @@ type Config struct {
 }
 
 // A Reaper tends every queue of a store.
-type Reaper struct{ Config }
+type Reaper struct {
+	Config
+	targets targets
+}
 
 // New does not contact Redis.
-func New(config Config) *Reaper { return &Reaper{Config: config} }
+func New(config Config) *Reaper {
+	config.Poll, config.Patience = cmp.Or(config.Poll, time.Second), cmp.Or(config.Patience, 500*time.Millisecond)
+	return &Reaper{Config: config, targets: targets{usual: config.Patience, slow: map[shardID]*target{}}}
+}
 
 // Run visits each shard whenever it needs it, until ctx ends.
 func (r *Reaper) Run(ctx context.Context) {
+	defer r.targets.calls.Wait()
 	s := newScheduler(r)
 	stopListening := r.Store.ListenAsReaper(s.onHint)
 	defer stopListening()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/duestream/duestream/common/internal/limit"
 	"github.com/duestream/duestream/common/internal/pool"
-	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store"
 	"github.com/duestream/duestream/common/internal/wheel"
 )
@@ -18,10 +17,10 @@ const (
 	maxVisits = 4
 	// slowVisit is when a visit stops counting among them, so that a node which hangs holds up no other.
 	slowVisit = 100 * time.Millisecond
-	// discoverInterval bounds the wait of a new queue whose hint was lost.
-	discoverInterval = time.Second
 	// revisitAfterError is short, since timers come due meanwhile.
 	revisitAfterError = 250 * time.Millisecond
+	// revisitSkipped is how often a queue in a newer format is looked at, in case it was made anew.
+	revisitSkipped = 5 * time.Second
 	// closeTimers is how soon after a visit a timer must be due, for floods to make way for it.
 	closeTimers = 10 * time.Millisecond
 	// paceTime is for how long they then do. It outlasts the rest of a reaper that stands by.
@@ -48,7 +47,8 @@ const (
 // behind the others, so a flood in one holds up no other.
 type scheduler struct {
 	*Reaper
-	wake pool.Signal
+	wake, rediscover pool.Signal
+	skipped          sync.Map // the names of queues in a newer format, which have been logged
 
 	mu     sync.Mutex
 	shards map[shardID]shardState
@@ -60,7 +60,10 @@ type scheduler struct {
 }
 
 func newScheduler(r *Reaper) *scheduler {
-	return &scheduler{Reaper: r, wake: pool.NewSignal(), shards: map[shardID]shardState{}, alarms: wheel.NewAlarms[shardID]()}
+	return &scheduler{
+		Reaper: r, wake: pool.NewSignal(), rediscover: pool.NewSignal(),
+		shards: map[shardID]shardState{}, alarms: wheel.NewAlarms[shardID](),
+	}
 }
 
 type visit struct {
@@ -182,9 +185,16 @@ func (s *scheduler) visit(ctx context.Context, shard shardID) visit {
 		done.pressing = found.NextTimer != 0 && found.NextTimer-found.Now <= closeTimers.Milliseconds()
 		return err
 	})
-	switch {
+	switch _, newer := errors.AsType[*store.FormatError](err); {
 	case err == nil:
 		s.Outage.Succeeded()
+		s.skipped.Delete(shard.queue)
+	case newer:
+		_, logged := s.skipped.LoadOrStore(shard.queue, true)
+		if !logged {
+			s.Log.Error("skipping a queue that cannot be read; the others are still served", "queue", shard.queue, "error", err)
+		}
+		done.next = time.Now().Add(revisitSkipped)
 	case errors.Is(err, store.ErrNoQueue) || ctx.Err() != nil:
 		done.next = time.Time{}
 	default:
@@ -194,15 +204,25 @@ func (s *scheduler) visit(ctx context.Context, shard shardID) visit {
 	return done
 }
 
-// onHint brings a shard's visit forward, whether or not its queue is known yet.
+// onHint brings a shard's visit forward, whether or not its queue is known yet. After hints may have
+// been missed, it does so for all.
 func (s *scheduler) onHint(hint store.Hint) {
-	if hint.Kind != store.HintWake || limit.QueueName(hint.Queue) != nil {
-		return
-	}
 	defer s.wake.Notify()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch shard := (shardID{hint.Queue, hint.Shard}); s.shards[shard] {
+	switch {
+	case hint.Kind == store.HintMissed:
+		s.rediscover.Notify()
+		for shard := range s.shards {
+			s.bringForward(shard)
+		}
+	case hint.Kind == store.HintWake && limit.QueueName(hint.Queue) == nil:
+		s.bringForward(shardID{hint.Queue, hint.Shard})
+	}
+}
+
+func (s *scheduler) bringForward(shard shardID) {
+	switch s.shards[shard] {
 	case visiting:
 		s.shards[shard] = revisit
 	case queued, revisit:
@@ -212,8 +232,9 @@ func (s *scheduler) onHint(hint store.Hint) {
 	}
 }
 
+// discover adopts the queues that are listed, until ctx ends.
 func (s *scheduler) discover(ctx context.Context) {
-	for err := ctx.Err(); err == nil; err = retry.Sleep(ctx, discoverInterval) {
+	for ctx.Err() == nil {
 		names, err := s.Store.QueueNames(ctx)
 		if err != nil && ctx.Err() == nil {
 			s.Outage.Failed("list the queues", err)
@@ -224,5 +245,10 @@ func (s *scheduler) discover(ctx context.Context) {
 		}
 		s.mu.Unlock()
 		s.wake.Notify()
+		select {
+		case <-time.After(s.Poll):
+		case <-s.rediscover:
+		case <-ctx.Done():
+		}
 	}
 }

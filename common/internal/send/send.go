@@ -76,6 +76,20 @@ func (s *Sender) Send(ctx context.Context, messages []Message) {
 		}
 	}
 	s.offerUntilDone(ctx, unsent)
+	for i := range messages {
+		messages[i].dropDeletedQueues()
+	}
+}
+
+// dropDeletedQueues takes back the copies for queues that were still listed, but had been deleted.
+func (m *Message) dropDeletedQueues() {
+	if m.Copies == nil {
+		return
+	}
+	m.Copies = slices.DeleteFunc(m.Copies, func(c Message) bool { return errors.Is(c.Err, store.ErrNoQueue) })
+	if len(m.Copies) == 0 {
+		m.Copies, m.Err = nil, errNoRoute(m.Envelope.Topic)
+	}
 }
 
 func copiesForTopic(ctx context.Context, router *Router, original *Message) ([]Message, error) {
@@ -90,9 +104,8 @@ func copiesForTopic(ctx context.Context, router *Router, original *Message) ([]M
 func (s *Sender) offerUntilDone(ctx context.Context, unsent []*Message) {
 	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 	for wasFull := false; len(unsent) > 0; wasFull = true {
-		for _, group := range groupByQueue(unsent) {
-			s.offer(ctx, group, wasFull)
-		}
+		groups := groupByQueue(unsent)
+		s.store.Conn.FanOut(len(groups), func(i int) { s.offer(ctx, groups[i], wasFull) })
 		before := len(unsent)
 		unsent = slices.DeleteFunc(unsent, (*Message).done)
 		if len(unsent) < before {
@@ -125,8 +138,8 @@ func groupByQueue(messages []*Message) [][]*Message {
 // offer tries once to store messages of one queue. Those that are left wait for room.
 func (s *Sender) offer(ctx context.Context, messages []*Message, wasFull bool) {
 	name, capacity, access := messages[0].Queue, 0, store.Existing
-	// A queue is not made only to refuse its first message.
-	if slices.ContainsFunc(messages, func(m *Message) bool { return len(m.Body) <= store.DefaultMaxBody }) {
+	// A queue is not made for a topic's copy, nor only to refuse its first message.
+	if slices.ContainsFunc(messages, func(m *Message) bool { return m.Envelope.Topic == "" && len(m.Body) <= store.DefaultMaxBody }) {
 		access = store.Create
 	}
 	err := s.store.WithQueue(ctx, name, access, func(queue *store.Queue) error {
@@ -139,6 +152,8 @@ func (s *Sender) offer(ctx context.Context, messages []*Message, wasFull bool) {
 	for _, m := range messages {
 		switch {
 		case m.done():
+		case errors.Is(err, store.ErrNoQueue) && m.Envelope.Topic != "":
+			m.Err = err
 		case errors.Is(err, store.ErrNoQueue):
 			m.Err = limit.Body(name, m.Body, store.DefaultMaxBody)
 		case err != nil && wasFull && err == ctx.Err(): //nolint:errorlint // If wrapped, it may be stored.

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/store"
 	"github.com/duestream/duestream/common/internal/store/conn"
 )
@@ -14,44 +13,65 @@ import (
 // spread sends each message to the shard of its key. One without a key may go to any shard, and so
 // tries each in turn while they are full or down.
 func (s *Sender) spread(ctx context.Context, queue *store.Queue, messages []*Message) error {
-	shards := len(queue.Shards)
-	if shards == 1 {
+	count := len(queue.Shards)
+	if count == 1 {
 		return deliver(ctx, queue.Shards[0], messages)
 	}
-	start := s.firstShard()
-	down := map[int]bool{}
-	for turn := range shards {
-		byShard := make([][]*Message, shards)
-		for i, m := range messages {
-			index := (start + turn + i) % shards
-			if key := m.Envelope.Key; key != "" {
-				index = queue.ShardOfKey(key).Index
-			}
-			if !m.done() && (turn == 0 || m.Envelope.Key == "") {
-				byShard[index] = append(byShard[index], m)
-			}
-		}
-		if !slices.ContainsFunc(byShard, func(group []*Message) bool { return group != nil }) {
+	start, down := s.firstShard(), map[*store.Shard]bool{}
+	for turn := range count {
+		shards, groups := assign(queue, messages, start+turn, turn == 0)
+		if len(shards) == 0 {
 			break
 		}
-		for index, group := range byShard {
-			err := deliver(ctx, queue.Shards[index], group)
-			if err != nil && !errors.Is(err, errkind.ErrUnavailable) {
-				return err
+		errs := make([]error, len(shards))
+		s.store.Conn.FanOut(len(shards), func(i int) { errs[i] = deliver(ctx, shards[i], groups[shards[i].Index]) })
+
+		var refusal error // for which the caller deals with what is left
+		for i, err := range errs {
+			if err == nil {
+				continue
+			}
+			if errors.Is(err, store.ErrStale) || err == ctx.Err() { //nolint:errorlint // If wrapped, it may be stored.
+				refusal = err
+				continue
 			}
 			// The other shards may be on nodes that are up. After any fault but this, it may be stored.
 			unsent := errors.Is(err, conn.ErrNodeDown)
 			if unsent {
-				down[index] = true
+				down[shards[i]] = true
 			}
-			for _, m := range group {
-				if err != nil && !m.done() && (!unsent || m.Envelope.Key != "" || len(down) == shards) {
+			for _, m := range groups[shards[i].Index] {
+				if !m.done() && (!unsent || m.Envelope.Key != "" || len(down) == count) {
 					m.Err = store.InQueue(queue.Name, err)
 				}
 			}
 		}
+		if refusal != nil {
+			return refusal
+		}
 	}
 	return nil
+}
+
+// assign groups the messages that are not done by the number of their shard, and lists those shards.
+// Those without a key are dealt out from a shard onwards.
+func assign(queue *store.Queue, messages []*Message, from int, withKeys bool) (shards []*store.Shard, groups [][]*Message) {
+	groups = make([][]*Message, len(queue.Shards))
+	for i, m := range messages {
+		key := m.Envelope.Key
+		if m.done() || key != "" && !withKeys {
+			continue
+		}
+		shard := queue.Shards[(from+i)%len(queue.Shards)]
+		if key != "" {
+			shard = queue.ShardOfKey(key)
+		}
+		if groups[shard.Index] == nil {
+			shards = append(shards, shard)
+		}
+		groups[shard.Index] = append(groups[shard.Index], m)
+	}
+	return shards, groups
 }
 
 // firstShard is where to start with messages that may go to any, modulo the number of shards.

@@ -32,7 +32,11 @@ func (r *Router) Route(ctx context.Context, name string) ([]string, error) {
 		r.routes[name] = topic.Route(r.bindings, name)
 	}
 	if r.routes[name] == nil {
-		return nil, errkind.Errorf(errkind.ErrNoRoute, "no queue is bound to topic %q: bind one with duectl set --bind", name)
+		return nil, errNoRoute(name)
 	}
 	return r.routes[name], nil
+}
+
+func errNoRoute(name string) error {
+	return errkind.Errorf(errkind.ErrNoRoute, "no queue is bound to topic %q: bind one with duectl set --bind", name)
 }

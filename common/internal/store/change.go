@@ -28,24 +28,26 @@ type Change struct {
 	Due   int64  `json:"due"`   // after it
 }
 
-// maxCancels is few, since each reads a body of unknown size.
-const maxCancels = 32
-
 // Cancel removes a live message and its successor.
 func (s *Shard) Cancel(ctx context.Context, ref Ref) (Change, error) {
-	changes, err := s.cancels.do(ctx, []Ref{ref}, MaxBatchBytes/maxCancels)
+	changes, err := s.cancels.do(ctx, []Ref{ref}, len(ref.Key)+len(ref.ID))
 	if err != nil {
 		return Change{}, err
 	}
 	return changes[0], nil
 }
 
-func (s *Shard) cancelBatch(ctx context.Context, refs []Ref) ([]Change, error) {
+func (s *Shard) cancelBatch(ctx context.Context, refs []Ref) (changes []Change, err error) {
 	args := make([]any, 0, 2*len(refs))
 	for _, ref := range refs {
 		args = append(args, ref.Key, ref.ID)
 	}
-	return parseJSON[[]Change](s.runOnce(ctx, cancelScript, args...))
+	for err == nil && len(changes) < len(refs) {
+		var more []Change
+		more, err = parseJSON[[]Change](s.runOnce(ctx, cancelScript, args[2*len(changes):]...))
+		changes = append(changes, more...)
+	}
+	return changes, err
 }
 
 // Reschedule makes a message that is not running due at a time or, if that is 0, after a delay.

@@ -23,7 +23,7 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 		}
 		mostShards = max(mostShards, len(queue.Shards))
 		rebound = rebound || !slices.Equal(settings.Bindings, queue.Settings.Bindings)
-		edited := versioned{revision: queue.Shards[0].revision, settings: string(must(json.Marshal(settings)))}
+		edited := versioned{revision: queue.Shards[0].revision, settings: queue.encodeSettings(settings)}
 		if settings.Shards != queue.Settings.Shards {
 			return reshard(ctx, queue, edited)
 		}
@@ -42,6 +42,18 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 	return err
 }
 
+// encodeSettings keeps those of the queue's settings that only a later release knows.
+func (q *Queue) encodeSettings(settings Settings) string {
+	return withMembers(must(json.Marshal(settings)), unknownMembers[Settings](q.storedSettings))
+}
+
+func onOtherShards(ctx context.Context, queue *Queue, action string, given versioned) error {
+	return EachShard(queue.Shards[1:], func(shard *Shard) error {
+		_, err := shard.settings(ctx, action, given)
+		return err
+	})
+}
+
 // reshard stops sends to every shard while it is empty, and only then changes their number.
 func reshard(ctx context.Context, queue *Queue, edited versioned) error {
 	first := queue.Shards[0]
@@ -49,11 +61,9 @@ func reshard(ctx context.Context, queue *Queue, edited versioned) error {
 	if err != nil {
 		return err
 	}
-	for _, shard := range queue.Shards[1:] {
-		if _, err := shard.settings(ctx, "freeze", lock); err != nil {
-			_, _ = first.settings(ctx, "update", lock) // If this fails too, the lock runs out.
-			return err
-		}
+	if err := onOtherShards(ctx, queue, "freeze", lock); err != nil {
+		_, _ = first.settings(ctx, "update", lock) // If this fails too, the lock runs out.
+		return err
 	}
 	edited.revision = lock.revision
 	_, err = first.settings(ctx, "update", edited)
@@ -88,10 +98,8 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
-		for _, shard := range queue.Shards[1:] {
-			if _, err := shard.settings(ctx, "delete", lock); err != nil {
-				return err
-			}
+		if err := onOtherShards(ctx, queue, "delete", lock); err != nil {
+			return err
 		}
 		if err := s.unregister(ctx, name, lock.revision); err != nil {
 			return err

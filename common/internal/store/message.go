@@ -50,6 +50,9 @@ type Properties struct {
 
 	// Foreign marks an entry that another client wrote.
 	Foreign bool `json:"foreign,omitempty"`
+
+	// Unknown has the fields of a later release, for a follow-up that is being forwarded.
+	Unknown string `json:"-"`
 }
 
 // Retry is a retry policy, of a queue or of a message.
@@ -89,7 +92,7 @@ func (e *Envelope) encode() string {
 	if e.bare() {
 		return `{"nonce":"` + e.Nonce + `"}`
 	}
-	return string(must(json.Marshal(*e))) // A pointer would move every envelope to the heap.
+	return withMembers(must(json.Marshal(*e)), e.Unknown) // A pointer would move every envelope to the heap.
 }
 
 func (e *Envelope) bare() bool {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,6 +25,10 @@ func (s *Store) Open(ctx context.Context, name string, access Access) (*Queue, e
 	for index := range claims {
 		_, _ = s.newShard(name, index, anyRevision).settings(ctx, "unclaim", versioned{}) // One that stays does no harm.
 	}
+	if errors.Is(err, ErrNoQueue) {
+		s.queues.Delete(name)
+		s.unlistIfAbsent(ctx, name)
+	}
 	return queue, err
 }
 
@@ -39,7 +44,7 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 	if err != nil {
 		return nil, err
 	}
-	queue := &Queue{Name: name}
+	queue := &Queue{Name: name, storedSettings: first.settings}
 	if err := json.Unmarshal([]byte(first.settings), &queue.Settings); err != nil || queue.Settings.Shards < 1 {
 		return nil, fmt.Errorf("the stored settings are damaged: %q", first.settings)
 	}
@@ -50,22 +55,12 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 	for i := range queue.Settings.Shards {
 		queue.Shards = append(queue.Shards, s.newShard(name, i, first.revision))
 	}
-	claimed := false
-	for _, shard := range queue.Shards[1:] {
-		first.claim = claims[shard.Index]
-		delete(claims, shard.Index)
-		copied, err := shard.settings(ctx, "copy", first)
-		switch {
-		case errors.Is(err, errClaimed):
-			claims[shard.Index], claimed = copied.claim, true
-		case errors.Is(err, errkind.ErrUnavailable): // It gets its copy when a call finds it stale.
-		case err != nil:
-			return nil, err
-		case copied.newerThan(first) && !fromCopy:
-			return s.catchUp(ctx, queue.Shards[0], copied, access)
-		}
-	}
-	switch {
+	newest, err := copySettings(ctx, queue, first, claims)
+	switch claimed := errors.Is(err, errClaimed); {
+	case err != nil && !claimed:
+		return nil, err
+	case newest.newerThan(first) && !fromCopy:
+		return s.catchUp(ctx, queue.Shards[0], newest, access)
 	case claimed && fromCopy: // Only shard 0 knows whether the others should be there.
 		return nil, outage
 	case claimed:
@@ -77,6 +72,32 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 	}
 	s.queues.Store(name, queue)
 	return queue, nil
+}
+
+// copySettings gives shard 0's settings to the others, and returns the newest that any of them has. It
+// uses up the claims on those that are absent, and fails with errClaimed if it has had to make more.
+func copySettings(ctx context.Context, queue *Queue, first versioned, claims map[int]string) (newest versioned, err error) {
+	copies := make([]versioned, len(queue.Shards))
+	err = EachShard(queue.Shards[1:], func(shard *Shard) error {
+		given := versioned{revision: first.revision, settings: first.settings, claim: claims[shard.Index]}
+		copied, err := shard.settings(ctx, "copy", given)
+		copies[shard.Index] = copied
+		// One that is unavailable gets its copy when a call finds it stale.
+		if errors.Is(err, errClaimed) || errors.Is(err, errkind.ErrUnavailable) {
+			return nil
+		}
+		return err
+	})
+	for index, copied := range copies {
+		delete(claims, index)
+		if copied.claim != "" && copied.settings == "" {
+			claims[index], err = copied.claim, cmp.Or(err, errClaimed)
+		}
+		if copied.newerThan(newest) {
+			newest = copied
+		}
+	}
+	return newest, err
 }
 
 // catchUp handles a copy that is newer than shard 0 was. Either that has moved on since, and refuses

@@ -50,6 +50,7 @@ func (s *Shard) ReadOutbox(ctx context.Context) (messages []Posted, readAt strin
 	messages = make([]Posted, len(reply)/2)
 	for i := range messages {
 		messages[i].decode([]byte(reply[2*i+1]), []byte(reply[2*i+2]))
+		messages[i].Unknown = unknownMembers[Envelope](reply[2*i+1])
 	}
 	return messages, reply[0], nil
 }
@@ -73,16 +74,24 @@ var errOfferRanOut = errors.New("over a minute has passed since the outbox was r
 
 // TakeForwarded stores those of the messages that it has not stored before, whatever the capacity.
 func (s *Shard) TakeForwarded(ctx context.Context, readAt string, messages []*Forwarded) error {
-	args := []any{"take", readAt}
+	const argsEach = 4
+	var args []any
 	for _, message := range messages {
-		message.Envelope.Nonce = NewNonce()
-		args = append(args, message.From.Token(), must(json.Marshal(message.Options)), message.Envelope.encode(), message.Body)
+		envelope := message.Envelope
+		envelope.Nonce = NewNonce()
+		args = append(args, message.From.Token(), must(json.Marshal(message.Options)), envelope.encode(), message.Body)
 	}
-	taken, err := s.run(ctx, inboxScript, s.revision, args...).Bool()
-	if err == nil && !taken {
-		return errOfferRanOut
+	for len(args) > 0 {
+		taken, err := s.run(ctx, inboxScript, s.revision, append([]any{"take", readAt}, args...)...).Int()
+		if err != nil {
+			return err
+		}
+		if taken == 0 {
+			return errOfferRanOut
+		}
+		args = args[argsEach*taken:]
 	}
-	return err
+	return nil
 }
 
 // ReleaseForwarded lets the shard forget, before long, messages that have left their outbox.

@@ -1,9 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/crc32"
+	"sync"
+
+	"github.com/duestream/duestream/common/internal/errkind"
 )
 
 // Settings are a queue's settings as stored. Times are in milliseconds, and what is off is absent.
@@ -42,11 +46,48 @@ type Queue struct {
 	Name     string
 	Settings Settings
 	Shards   []*Shard
+
+	storedSettings string // with any that a later release knows
 }
 
 // ShardOfKey is the shard that holds every message with the key.
 func (q *Queue) ShardOfKey(key string) *Shard {
 	return q.Shards[int64(crc32.ChecksumIEEE([]byte(key)))%int64(len(q.Shards))]
+}
+
+// EachShard calls every one of some shards side by side, and returns the error of the first that failed.
+func EachShard(shards []*Shard, call func(*Shard) error) error {
+	if len(shards) == 0 {
+		return nil
+	}
+	errs := make([]error, len(shards))
+	shards[0].store.Conn.FanOut(len(shards), func(i int) { errs[i] = call(shards[i]) })
+	return cmp.Or(errs...)
+}
+
+// FromEachShard reads every shard side by side. If some are unavailable, it returns with that error
+// what the others gave. With any other error it returns nothing.
+func FromEachShard[T any](queue *Queue, read func(*Shard) (T, error)) ([]T, error) {
+	var mu sync.Mutex
+	var values []T
+	var outage error
+	err := EachShard(queue.Shards, func(shard *Shard) error {
+		value, err := read(shard)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case errors.Is(err, errkind.ErrUnavailable):
+			outage = err
+			return nil
+		case err == nil:
+			values = append(values, value)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return values, outage
 }
 
 // ConfirmSettings fails with ErrStale if a queue's settings have changed.

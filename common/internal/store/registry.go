@@ -28,6 +28,21 @@ func (s *Store) register(ctx context.Context, queue, revision string, bindings [
 		return err
 	}
 	// The queue may have been deleted since its settings were read.
+	return s.unregisterIfAbsent(ctx, queue, revision)
+}
+
+// unlistIfAbsent mends the list where a client that raced a delete has put the queue back on it, and
+// then died. The listing is read first, so that that of a queue which is made meanwhile is later, and stays.
+func (s *Store) unlistIfAbsent(ctx context.Context, queue string) {
+	listing := redis.NewStringCmd(ctx, "hget", s.registryKey(), queue)
+	if err := s.Conn.Process(ctx, s.registryKey(), listing); err != nil {
+		return
+	}
+	revision, _, _ := strings.Cut(listing.Val(), " ")
+	_ = s.unregisterIfAbsent(ctx, queue, revision) // The next client that misses the queue tries again.
+}
+
+func (s *Store) unregisterIfAbsent(ctx context.Context, queue, revision string) error {
 	if _, _, err := s.openFirstShard(ctx, queue, Existing); errors.Is(err, ErrNoQueue) {
 		return s.unregister(ctx, queue, revision)
 	}

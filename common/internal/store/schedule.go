@@ -7,7 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -79,23 +79,28 @@ func (s *Shard) PutSchedules(ctx context.Context, schedules []*Schedule) error {
 		for _, schedule := range schedules[:count] {
 			args = append(args, schedule.Envelope.Key, schedule.Next, schedule.record())
 		}
-		if err := s.schedules(ctx, "put", args...).Err(); err != nil {
+		saved, err := s.schedules(ctx, "put", args...).Int()
+		if err != nil {
 			return err
 		}
-		schedules = schedules[count:]
+		schedules = schedules[saved:]
 	}
 	return nil
 }
 
 // DeleteSchedules removes schedules with their checkpoints and live messages, and counts them.
 func (s *Shard) DeleteSchedules(ctx context.Context, names []string) (deleted int, err error) {
-	for batch := range slices.Chunk(names, MaxBatch/5) {
+	for len(names) > 0 {
+		batch := names[:min(len(names), MaxBatch/5)]
 		reply, err := s.runOnce(ctx, schedulesScript, append([]any{"delete"}, boxed(batch)...)...)
 		if err != nil {
 			return deleted, err
 		}
-		count, _ := strconv.Atoi(reply)
-		deleted += count
+		var seen, found int
+		if _, err := fmt.Sscan(reply, &seen, &found); err != nil {
+			return deleted, err
+		}
+		names, deleted = names[seen:], deleted+found
 	}
 	return deleted, nil
 }

@@ -71,9 +71,11 @@ func detached(messages []*Outgoing) []*Outgoing {
 	return copies
 }
 
-// sendBatch stores at most MaxBatch messages, in order and atomically.
+// sendBatch stores at most MaxBatch messages, in order. That takes one call, unless their keys are
+// those of large messages.
 func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
-	args := make([]any, 0, 3*len(messages))
+	const argsEach = 3
+	args := make([]any, 0, argsEach*len(messages))
 	for _, message := range messages {
 		message.Envelope.Nonce = NewNonce()
 		var options any = ""
@@ -82,13 +84,15 @@ func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, er
 		}
 		args = append(args, options, message.Envelope.encode(), message.Body)
 	}
-	reply, err := s.runOnce(ctx, sendScript, args...)
-	if err != nil {
-		return nil, err
-	}
 	results := make([]Sent, 0, len(messages))
-	for line := range strings.SplitSeq(reply, "\n") {
-		results = append(results, s.parseSent(line, messages[len(results)]))
+	for len(results) < len(messages) {
+		reply, err := s.runOnce(ctx, sendScript, args[argsEach*len(results):]...)
+		if err != nil {
+			return results, err
+		}
+		for line := range strings.SplitSeq(reply, "\n") {
+			results = append(results, s.parseSent(line, messages[len(results)]))
+		}
 	}
 	return results, nil
 }

@@ -41,7 +41,7 @@ type Result struct {
 	Lost bool // the consumer no longer held the message, so nothing changed
 	Died bool
 
-	acked bool // so that a second call leaves it out, and does not take it for lost
+	settled bool // so that a second call leaves it out, and does not take it for lost
 }
 
 // Commit is what an attempt writes together with its ack.
@@ -108,9 +108,11 @@ func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) 
 	slices.SortFunc(results, inStreamOrder)
 	acks, others := make([]*Result, 0, len(results)), []*Result(nil)
 	for _, result := range results {
-		if result.Verdict != Handled || result.Entry.Dedupe > 0 || result.Commit != nil {
+		switch {
+		case result.settled:
+		case result.Verdict != Handled || result.Entry.Dedupe > 0 || result.Commit != nil:
 			others = append(others, result)
-		} else if !result.acked {
+		default:
 			acks = append(acks, result)
 		}
 	}
@@ -121,8 +123,11 @@ func (s *Shard) Settle(ctx context.Context, consumer string, results []*Result) 
 			return err
 		}
 	}
-	if len(others) > 0 {
-		return s.settle(ctx, consumer, others)
+	for len(others) > 0 {
+		if err := s.settle(ctx, consumer, others); err != nil {
+			return err
+		}
+		others = slices.DeleteFunc(others, func(result *Result) bool { return result.settled })
 	}
 	return nil
 }
@@ -158,11 +163,12 @@ func (s *Shard) ack(ctx context.Context, consumer string, results []*Result) err
 		results[at].Lost = true
 	}
 	for _, result := range results {
-		result.acked = err == nil
+		result.settled = err == nil
 	}
 	return err
 }
 
+// settle may leave some results for another call.
 func (s *Shard) settle(ctx context.Context, consumer string, results []*Result) error {
 	details, args := make([]detail, len(results)), []any{consumer, nil}
 	for i, result := range results {
@@ -185,6 +191,12 @@ func (s *Shard) settle(ctx context.Context, consumer string, results []*Result) 
 	}
 	for _, at := range elements[int64](reply[1]) {
 		results[at].Died = true
+	}
+	for _, result := range results {
+		result.settled = true
+	}
+	for _, at := range elements[int64](reply[2]) {
+		results[at].settled = false
 	}
 	return nil
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strconv"
 	"time"
 )
 
@@ -25,29 +23,22 @@ func (s *Shard) Prepare(ctx context.Context, entries []Entry, queueTTL int64) (n
 			keyed = append(keyed, &entries[i])
 		}
 	}
-	batches := slices.Collect(slices.Chunk(keyed, MaxBatch/10))
-	if timed && batches == nil {
-		batches = [][]*Entry{nil}
-	}
-	for _, batch := range batches {
-		args := []any{""}
-		for _, entry := range batch {
+	for more := timed || keyed != nil; more; more = len(keyed) > 0 {
+		args := append(make([]any, 0, 1+len(keyed)), "")
+		for _, entry := range keyed {
 			args = append(args, entry.Key)
 		}
 		reply, err := s.run(ctx, prepareScript, anyRevision, args...).Slice()
 		if err != nil {
 			return 0, err
 		}
-		for i, entry := range batch {
-			if checkpoint, ok := reply[i+1].(string); ok {
-				entry.Checkpoint = []byte(checkpoint)
+		for i, checkpoint := range elements[string](reply[2]) {
+			if checkpoint != "" {
+				keyed[i].Checkpoint = []byte(checkpoint)
 			}
 		}
-		digits, _ := reply[0].(string)
-		now, err = strconv.ParseInt(digits, 10, 64)
-		if err != nil {
-			return 0, err
-		}
+		numbers := elements[int64](reply)
+		now, keyed = numbers[0], keyed[numbers[1]:]
 	}
 	return now, nil
 }

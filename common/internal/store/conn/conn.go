@@ -4,6 +4,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -16,6 +17,7 @@ type Conn struct {
 	cluster      *cluster // nil unless rdb is one
 	waitReplicas int
 	readTimeout  time.Duration // 0 or less for none
+	fanOut       int
 
 	// blockers has a slot for each read that may block without starving other calls of connections.
 	blockers chan struct{}
@@ -33,6 +35,7 @@ func New(rdb redis.UniversalClient, waitReplicas int) *Conn {
 		poolSize, c.readTimeout = rdb.Options().PoolSize, rdb.Options().ReadTimeout
 		c.cluster = &cluster{ClusterClient: rdb}
 	}
+	c.fanOut = min(cmp.Or(poolSize, maxFanOut), maxFanOut)
 	// Nothing interrupts a blocked read, so this is also how long an idle consumer takes to stop.
 	c.block = 500 * time.Millisecond
 	if c.readTimeout > 0 {

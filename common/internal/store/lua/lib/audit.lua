@@ -1,25 +1,25 @@
 -- Applies a shorter TTL to the messages already here, and clears what is left of entries that
 -- another client deleted: their ids, and then their keys.
---- include shard, load, find, move, keys
+--- include shard, pages, finish, load, find, move, keys
 
 local function audit_message(id, value)
-  local message = find(id)
-  if not message and not is_record(value) then call('HDEL', MESSAGES, id) end
+  local message = locate(id, value)
+  if not message and not is_record(value) then finish(nil, 1, {id}, {}) end
   if message and message.home ~= DEAD then watch_expiry(message.env) end
+end
+
+local function audit_key(field, id)
+  local key = field:match('^key:(.*)$')
+  if key and not find(id) then release_key({key = key, id = id}) end
 end
 
 -- Takes one step of an audit that has been started. Returns true if there are more.
 local function audit()
-  local hash, cursor = (call('HGET', META, 'audit') or ''):match('^(%a+) (%d+)$')
+  local hash, cursor = (call('HGET', META, 'audit') or ''):match('^(%a+) (.+)$')
   if not hash then return false end
-  local page = call('HSCAN', hash == 'messages' and MESSAGES or INDEX, cursor, 'COUNT', 20)
-  for i = 1, #page[2], 2 do
-    local field, value = page[2][i], page[2][i + 1]
-    local key = field:match('^key:(.*)$')
-    if key and not find(value) then release_key({key = key, id = value}) end
-    if field:find('^%d') then audit_message(field, value) end
-  end
-  local following = page[1] ~= '0' and hash .. ' ' .. page[1] or hash == 'messages' and 'index 0'
+  local of_messages = hash == 'messages'
+  cursor = scan('HSCAN', of_messages and MESSAGES or INDEX, cursor, 32, of_messages and audit_message or audit_key)
+  local following = cursor and hash .. ' ' .. cursor or of_messages and 'index 0'
   if following then call('HSET', META, 'audit', following) else call('HDEL', META, 'audit') end
   return following ~= false
 end

@@ -5,7 +5,6 @@ local MAX_EXPIRIES = 200
 
 -- Buries the indexed messages that have expired while they waited. Returns when the next one does.
 local function expire_indexed()
-  local bytes = 0
   for _, id in ipairs(scored_up_to(EXPIRY, now, MAX_EXPIRIES)) do
     local message = find(id)
     call('ZREM', EXPIRY, id)
@@ -13,9 +12,8 @@ local function expire_indexed()
     if message and message.home ~= DEAD and not holder(message) then
       local expires = expiry_of(message.env)
       if expires and expires <= now then bury(message, 'expired') else watch_expiry(message.env) end
-      bytes = bytes + #message.body
-      if bytes >= MAX_BYTES then break end
     end
+    if over_budget() then break end
   end
   return first_score(EXPIRY)
 end
@@ -25,15 +23,14 @@ end
 local function expire_plain()
   if not settings.ttl then return nil end
   local _, position = pending()
-  local bytes = 0
   for _ = 1, MAX_EXPIRIES do
     local message = load_entry_after(position)
     if not message then return now + math.max(settings.ttl, 10) end
     local expires = expiry_of(message.env)
     if expires > now then return expires end
-    position, bytes = message.entry, bytes + #message.body
+    position = message.entry
     bury(message, 'expired')
-    if bytes >= MAX_BYTES then break end
+    if over_budget() then break end
   end
   return now
 end

@@ -1,16 +1,22 @@
 -- Finds messages by id and by key, and says where they stand.
---- include shard, homes, load
+--- include shard, budget, homes, load
 
--- A plain message is not in MESSAGES: its id contains its entry id.
-local function find(id)
-  local value = call('HGET', MESSAGES, id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
-  if not value then return nil end
+-- The message with an id, given what MESSAGES has for it.
+local function locate(id, value)
   if is_record(value) then
     local home = home_of(id)
     return home and not home.departed and from_record(value, home.key) or nil
   end
   local message = load_entry(value)
   if message and message.env.id == id then return message end
+end
+
+-- A plain message is not in MESSAGES: its id contains its entry id.
+local function find(id)
+  local value = call('HGET', MESSAGES, id) or id:match('^%d+%-(%d+%-%d+)%-%w+$')
+  if not value then return nil end
+  count_read(value)
+  return locate(id, value)
 end
 
 -- The consumer that holds a message, if it is running, and how long ago it read or renewed it.

@@ -1,22 +1,38 @@
 -- Reads stored messages. A message is {env, body, home, entry}: its envelope, its opaque body, the key
 -- that holds it (nil for a new one) and, in the stream, its entry id.
---- include shard, clock, ids
+--- include shard, clock, budget
 
+-- What the envelope of a plain message can have, and what only that of another can.
 local PLAIN_FIELDS = {
   nonce = 'string', kind = 'string', topic = 'string', headers = 'table',
   max_attempts = 'number', backoff_min = 'number', backoff_max = 'number',
 }
+local NOT_PLAIN = ' id due key ttl dedupe spent lost error since to deaths copies reason died foreign '
+
+-- A field that this release does not know may be a later one's, and is kept as it is.
+local function fits_plain(name, value)
+  local expected = PLAIN_FIELDS[name]
+  if expected == 'number' then return type(value) == 'number' and value >= 1 and value < 1e14 end
+  if expected then return type(value) == expected end
+  return type(name) == 'string' and name:find('^[a-z0-9_]+$') and not NOT_PLAIN:find(' ' .. name .. ' ', 1, true)
+end
 
 -- Any client can write to the stream, or copy an entry. So an envelope found there is trusted only
--- if MESSAGES knows its entry, or else if it has no more than that of a plain message.
+-- if MESSAGES knows its entry, or else if it is that of a plain message. If not, this returns nil and
+-- any nonce that it has, from which Go has made its id.
 local function checked_envelope(text, entry)
   local ok, env = pcall(cjson.decode, text)
   if not ok or type(env) ~= 'table' then return nil end
-  if type(env.id) == 'string' then return call('HGET', MESSAGES, env.id) == entry and env end
-  for name, value in pairs(env) do
-    if type(value) ~= PLAIN_FIELDS[name] or type(value) == 'number' and not (value >= 1 and value < 1e14) then return nil end
+  if type(env.id) == 'string' then
+    local value = call('HGET', MESSAGES, env.id) or ''
+    count_read(value)
+    return value == entry and env or nil
   end
-  return env.nonce and env.nonce:find('^%w+$') and pcall(cjson.encode, env) and env
+  local nonce = type(env.nonce) == 'string' and env.nonce:match('^%w+$') or nil
+  for name, value in pairs(env) do
+    if not fits_plain(name, value) then return nil, nonce end
+  end
+  return nonce and pcall(cjson.encode, env) and env or nil, nonce
 end
 
 -- Another client's entry keeps all its fields, each as <length>:<bytes>, for Go to interpret.
@@ -28,13 +44,17 @@ end
 
 local function from_entry(found)
   local entry, fields = found[1], found[2]
-  local env = #fields == 4 and fields[1] == '_due' and fields[3] == 'body' and checked_envelope(fields[2], entry)
+  local env, nonce
+  if #fields == 4 and fields[1] == '_due' and fields[3] == 'body' then env, nonce = checked_envelope(fields[2], entry) end
   local body = fields[4]
-  if not env then
-    env, body = {nonce = redis.sha1hex(STREAM):sub(1, 8), foreign = true}, pack_fields(fields)
+  if env then
+    count_read(fields[2])
+  else
+    env, body = {nonce = nonce or redis.sha1hex(STREAM):sub(1, 8), foreign = true}, pack_fields(fields)
   end
+  count_read(body)
   if not env.id then
-    env.id, env.nonce = shard_number .. '-' .. entry .. '-' .. env.nonce, nil
+    env.id, env.nonce = shard_number() .. '-' .. entry .. '-' .. env.nonce, nil
     env.due = math.min(tonumber(entry:match('^%d+')), now)
   end
   return {env = env, body = body, home = STREAM, entry = entry}
@@ -62,5 +82,7 @@ end
 
 local function load_record(id, home)
   local record = id ~= '' and call('HGET', MESSAGES, id)
-  return record and from_record(record, home)
+  if not record then return nil end
+  count_read(record)
+  return from_record(record, home)
 end

@@ -12,7 +12,7 @@ local function once(body)
   end
   return transition(function()
     local reply = body()
-    call('HSET', META, caller, number .. ' ' .. reply)
+    notes[caller] = number .. ' ' .. reply
     if not last_call then call('ZADD', SWEEP, '0', caller) end
     return reply
   end)

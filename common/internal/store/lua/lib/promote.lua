@@ -1,5 +1,5 @@
 -- Makes timers ready when they are due.
---- include shard, clock, settings, budget, scores, write
+--- include shard, clock, budget, pages, scores, write
 
 local MAX_STEP = 250
 
@@ -21,16 +21,15 @@ end
 -- It decodes no envelope, as a million may come due at once.
 local function promote(pace)
   local step, paced = step_of(pace)
-  local due, messages, taken, bytes = step > 0 and scored_up_to(TIMERS, now, step) or {}, {}, 0, 0
-  -- Records are read a few at a time, since their size is not known beforehand.
-  local few = math.ceil(4 * MAX_BYTES / math.max(settings.max_body, MAX_BYTES / 4))
-  while taken < #due and bytes < MAX_BYTES do
-    for _, record in ipairs(call('HMGET', MESSAGES, unpack(due, taken + 1, math.min(taken + few, #due)))) do
+  local due, messages, taken = step > 0 and scored_up_to(TIMERS, now, step) or {}, {}, 0
+  local page = #due > 1 and not over_budget() and page_size() or 1
+  while taken < #due and (taken == 0 or not over_budget()) do
+    for _, record in ipairs(call('HMGET', MESSAGES, unpack(due, taken + 1, math.min(taken + page, #due)))) do
       taken = taken + 1
       if record then
         local newline = record:find('\n', 1, true)
         messages[#messages + 1] = {id = due[taken], envelope = record:sub(1, newline - 1), body = record:sub(newline + 1)}
-        bytes = bytes + #record
+        count_read(record)
       end
     end
   end

@@ -1,18 +1,17 @@
 -- What becomes of a message whose attempt did not end it.
---- include transition, clock, settings, find, move, discard, bury
+--- include transition, clock, settings, find, discard, bury
 
 -- Gives a message a new due time, while its TTL runs on from the first.
 local function postpone(env, delay)
   env.since, env.due = env.since or env.due, after(delay)
 end
 
--- Has running messages run again when they are due, unless they were replaced meanwhile.
-local function run_again(messages)
-  local returning = {}
-  for _, message in ipairs(messages) do
-    if successor_of(message.env) then discard(message, 'replaced') else returning[#returning + 1] = message end
-  end
-  place(returning)
+-- Ends a running message if it was replaced meanwhile. Otherwise it returns true, and the caller must
+-- place the message.
+local function may_run_again(message)
+  if not successor_of(message.env) then return true end
+  discard(message, 'replaced')
+  return false
 end
 
 -- The delay doubles with each attempt, give or take a fifth. The id is the source of the jitter,
@@ -32,7 +31,7 @@ local function spend_attempt(env, cause)
 end
 
 -- Spends an attempt, and buries the message if that was its last. Otherwise it postpones the message
--- by the delay or else its backoff, and returns true: the caller must pass it to run_again.
+-- by the delay or else its backoff, and goes on as may_run_again.
 local function fail(message, cause, delay)
   local env = message.env
   spend_attempt(env, cause)
@@ -41,5 +40,5 @@ local function fail(message, cause, delay)
     return false
   end
   postpone(env, delay or backoff(env))
-  return true
+  return may_run_again(message)
 end

@@ -11,9 +11,13 @@ local NEVER = '+inf'
 local call = redis.call
 
 -- One read serves all the includes. Only for once.lua is ARGV[2] a field.
-local format, revision, stored_settings, share, hinting, next_visit, last_call =
-  unpack(call('HMGET', META, 'format', 'revision', 'settings', 'share', 'hinting', 'wake', ARGV[2] or ''))
+local format, revision, stored_settings, share, hinting, next_visit, last_id, last_call =
+  unpack(call('HMGET', META, 'format', 'revision', 'settings', 'share', 'hinting', 'wake', 'last_id', ARGV[2] or ''))
 if format and tonumber(format) > FORMAT then return redis.error_reply('DUEFORMAT ' .. format) end
+
+local function shard_number()
+  return STREAM:match(':(%d+)}')
+end
 
 -- How many entries consumers hold, and the last of them. A settled entry is deleted, so all after
 -- that one are ready.

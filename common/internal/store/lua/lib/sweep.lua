@@ -7,6 +7,7 @@ local REPLAY_WINDOW = 120000
 -- star a whole window later is removed. So a send need not look at the clock.
 local function sweep_reply(caller)
   local record = call('HGET', META, caller)
+  count_read(record or '')
   if record and record:sub(1, 1) ~= '*' then
     call('HSET', META, caller, '*' .. record)
     call('ZADD', SWEEP, now + REPLAY_WINDOW, caller)
@@ -25,6 +26,7 @@ local function sweep_records()
       call('HDEL', member:find('^started:') and META or INDEX, member)
       call('ZREM', SWEEP, member)
     end
+    if over_budget() then return true end
   end
   return #due == MAX_COUNT
 end

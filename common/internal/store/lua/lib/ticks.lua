@@ -9,7 +9,7 @@ local FULL_WAIT = 20
 local function fire_ticks()
   local first, crons = first_score(TICKS), {}
   if not first or first > now then return first, crons end
-  local room, bytes = vacancies(), 0
+  local room = vacancies()
   if room <= 0 then return now + FULL_WAIT, crons end
 
   local due = call('ZRANGEBYSCORE', TICKS, '-inf', now, 'WITHSCORES', 'LIMIT', '0', math.min(room, 200))
@@ -22,8 +22,7 @@ local function fire_ticks()
     else
       crons[#crons + 1] = {name = name, due = at, timing = timing}
     end
-    bytes = bytes + #body
-    if bytes >= MAX_BYTES then break end
+    if over_budget() then break end
   end
   return first_score(TICKS), crons
 end

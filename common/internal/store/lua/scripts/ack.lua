@@ -42,7 +42,8 @@ local function ack()
   if unrivalled() then
     local acked = call('XACK', STREAM, GROUP, unpack(entries))
     if acked == n then return nil end
-    for _, entry in ipairs(entries) do held[entry] = call('XRANGE', STREAM, entry, entry)[1] ~= nil end
+    -- Deleting them one by one tells which were there, and reads no body.
+    for _, entry in ipairs(entries) do held[entry] = call('XDEL', STREAM, entry) == 1 end
     return held
   end
   held = held_by(consumer, entries, 1, n)

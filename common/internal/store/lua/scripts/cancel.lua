@@ -1,8 +1,9 @@
 -- Cancels live messages and their successors.
 --
 -- ARGV:   revision, caller, number, then for each: key, id. One of the two is ''.
--- Result: a JSON list with {id, key, state, due} of each message as it was, or {state = 'absent'}.
---- include maxmemory, once, find, discard
+-- Result: a JSON list with {id, key, state, due} of each message that it got to, as that was, or
+--         {state = 'absent'}.
+--- include maxmemory, once, budget, find, discard
 
 return once(function()
   allow_at_maxmemory()
@@ -15,6 +16,7 @@ return once(function()
       cancel(message)
     end
     changes[#changes + 1] = change
+    if over_budget() then break end
   end
   return cjson.encode(changes)
 end)

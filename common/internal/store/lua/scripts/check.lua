@@ -5,7 +5,7 @@
 --         call has 1 and ''.
 -- Result: JSON {trimmed, orphaned, stranded, damaged, part, cursor}: how many of each it found, and
 --         unless it is done, where to go on. Trimmed is negative if the stream itself was deleted.
---- include shard, maxmemory, transition, clock, settings, budget, wake, homes, finish, load, find, move, keys, consumers
+--- include shard, maxmemory, transition, clock, settings, budget, pages, wake, homes, finish, load, find, move, keys, consumers
 
 local repair, part, cursor = ARGV[2] == 'repair', tonumber(ARGV[3]), ARGV[4]
 local found = {trimmed = 0, orphaned = 0, stranded = 0, damaged = 0}
@@ -16,12 +16,8 @@ local function fault(kind, mend, n)
   if repair and mend then mend() end
 end
 
-local function scan(command, key, visit)
-  local page = call(command, key, cursor == '' and '0' or cursor, 'COUNT', key == MESSAGES and 50 or 200)
-  for i = 1, #page[2], 2 do
-    if page[2][i] ~= '' then visit(page[2][i], page[2][i + 1]) end
-  end
-  return page[1] ~= '0' and page[1]
+local function scan_from_cursor(command, key, visit)
+  return scan(command, key, cursor == '' and '0' or cursor, key == MESSAGES and 64 or 200, visit)
 end
 
 -- Redis counts the entries ever added, and the scripts count those that they delete.
@@ -54,14 +50,13 @@ local function check_stream()
       last = newest
     end
   end
-  local bytes = 0
   for _ = 1, 200 do
     local entry = position ~= last and call('XRANGE', STREAM, '(' .. position, last, 'COUNT', 1)[1]
     if not entry then return end
     local message = from_entry(entry)
-    position, bytes = entry[1], bytes + #message.body
+    position = entry[1]
     if not holder(message) then fault('stranded', function() move({message}, STREAM) end) end
-    if bytes >= MAX_BYTES then break end
+    if over_budget() then break end
   end
   return position .. ' ' .. last
 end
@@ -92,7 +87,7 @@ local function check_record(id, record)
 end
 
 local function check_messages()
-  return scan('HSCAN', MESSAGES, function(id, value)
+  return scan_from_cursor('HSCAN', MESSAGES, function(id, value)
     if is_record(value) then return check_record(id, value) end
     if not value:find('^%d+%-%d+$') then return fault('damaged') end
     if not load_entry(value) then fault('orphaned', function() finish(nil, 1, {id}, {}) end) end
@@ -101,14 +96,14 @@ end
 
 local function check_members(sorted_set, hash)
   return function()
-    return scan('ZSCAN', sorted_set, function(member)
+    return scan_from_cursor('ZSCAN', sorted_set, function(member)
       if call('HEXISTS', hash, member) == 0 then fault('orphaned', function() call('ZREM', sorted_set, member) end) end
     end)
   end
 end
 
 local function check_schedules()
-  return scan('HSCAN', SCHEDULES, function(name)
+  return scan_from_cursor('HSCAN', SCHEDULES, function(name)
     if call('ZSCORE', TICKS, name) then return end
     fault('stranded', function()
       call('ZADD', TICKS, now, name)
@@ -118,7 +113,7 @@ local function check_schedules()
 end
 
 local function check_index()
-  return scan('HSCAN', INDEX, function(field, id)
+  return scan_from_cursor('HSCAN', INDEX, function(field, id)
     local names_message = field:find('^key:') or field:find('^next:')
     if names_message and call('HEXISTS', MESSAGES, id) == 0 then
       fault('orphaned', function() call('HDEL', INDEX, field) end)

@@ -7,8 +7,8 @@
 --
 -- ARGV:   revision, then 'take', the time of the read and, for each message: token, options,
 --         envelope, body; or 'release', '' and tokens.
--- Result: 1, or 0 if the offer has run out.
---- include shard, maxmemory, transition, clock, admit
+-- Result: how many of the messages it got to, which is 0 only if the offer has run out.
+--- include shard, maxmemory, transition, clock, budget, admit
 
 local OFFER_TIME, RELEASE_TIME, KEEP_TIME = 60000, 120000, 7 * 86400000
 
@@ -22,15 +22,16 @@ local function take()
       admit(cjson.decode(ARGV[i + 2]), ARGV[i + 3], cjson.decode(ARGV[i + 1]), true)
       call('ZADD', SWEEP, now + KEEP_TIME, token)
     end
+    if over_budget() then return i / 4 end
   end
-  return 1
+  return (#ARGV - 3) / 4
 end
 
 local function release()
   allow_at_maxmemory()
   local ends = string.format('%d', now + RELEASE_TIME)
   for i = 4, #ARGV do call('ZADD', SWEEP, 'XX', ends, 'token:' .. ARGV[i]) end
-  return 1
+  return #ARGV - 3
 end
 
 return transition(ARGV[2] == 'take' and take or release)

@@ -56,13 +56,13 @@ end
 return transition(function()
   local step = state == 'running' and step_running or state == 'ready' and step_ready()
     or step_sorted(home_with('state', state).key)
-  local page, bytes = {''}, 0
+  local page = {''}
   for _ = 1, limit do
     local position, message = step()
     if not position then return page end
     cursor = position
-    if message then page[#page + 1], bytes = describe(message), bytes + #message.body end
-    if bytes >= MAX_BYTES then break end
+    if message then page[#page + 1] = describe(message) end
+    if over_budget() then break end
   end
   page[1] = cursor
   return page

@@ -8,13 +8,12 @@
 local POSTPONEMENT = 1000000
 
 local function read()
-  local reply, bytes = {string.format('%d', now)}, 0
+  local reply = {string.format('%d', now)}
   for _, id in ipairs(scored_up_to(OUTBOX, string.format('%.0f', now_micros + 999), 200)) do
     local message = load_record(id, OUTBOX)
     reply[#reply + 1] = cjson.encode(message.env)
     reply[#reply + 1] = message.body
-    bytes = bytes + #message.body
-    if bytes >= MAX_BYTES then break end
+    if over_budget() then break end
   end
   return reply
 end

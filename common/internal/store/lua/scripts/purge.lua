@@ -6,15 +6,15 @@
 
 return once(function()
   allow_at_maxmemory()
-  local lines, bytes = {}, 0
+  local lines = {}
   for i = 5, #ARGV do
     local message, outcome = find(ARGV[i]), 'absent'
     if message and state_of(message) == ARGV[4] then
       if message.home == DEAD then discard(message, 'purged') else cancel(message) end
       outcome = 'purged'
     end
-    lines[#lines + 1], bytes = outcome, bytes + (message and #message.body or 0)
-    if bytes >= MAX_BYTES then break end
+    lines[#lines + 1] = outcome
+    if over_budget() then break end
   end
   return table.concat(lines, '\n')
 end)

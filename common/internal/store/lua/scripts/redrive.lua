@@ -4,33 +4,34 @@
 -- Result: a line for each id that it got to: redriven, absent, key_live or full.
 --- include shard, once, clock, budget, room, load, find, move, keys
 
+-- Returns the outcome, and whether the message took up room.
 local function redrive(id, has_room)
   local message = call('ZSCORE', DEAD, id) and load_record(id, DEAD)
-  if not message then return 'absent', 0 end
+  if not message then return 'absent' end
   local env = message.env
   if env.to then
     -- It is a follow-up that could not be delivered, and belongs in another queue.
     env.reason, env.died, env.error = nil, nil, nil
     post(message)
-    return 'redriven', #message.body
+    return 'redriven'
   end
-  if env.key and find_by_key(env.key) then return 'key_live', #message.body end
-  if not has_room then return 'full', #message.body end
+  if env.key and find_by_key(env.key) then return 'key_live' end
+  if not has_room then return 'full' end
 
   env.due = now
   for _, field in ipairs({'since', 'spent', 'lost', 'reason', 'died', 'deaths', 'copies'}) do env[field] = nil end
   place({message})
   if env.key then take_key(env) end
-  return 'redriven', #message.body, true
+  return 'redriven', true
 end
 
 return once(function()
-  local room, lines, bytes = vacancies(), {}, 0
+  local room, lines = vacancies(), {}
   for i = 4, #ARGV do
-    local outcome, size, grew = redrive(ARGV[i], room > 0)
+    local outcome, grew = redrive(ARGV[i], room > 0)
     if grew then room = room - 1 end
-    lines[#lines + 1], bytes = outcome, bytes + size
-    if bytes >= MAX_BYTES then break end
+    lines[#lines + 1] = outcome
+    if over_budget() then break end
   end
   return table.concat(lines, '\n')
 end)

@@ -1,11 +1,12 @@
 -- Writes, fires, deletes and lists schedules.
 --
 -- ARGV:   revision, caller, number, then the name and the arguments of a function in `actions`.
---- include shard, maxmemory, transition, once, budget, room, wake, find, describe, discard, schedule
+--- include shard, maxmemory, transition, once, budget, pages, room, wake, find, describe, discard, schedule
 
 local actions = {}
 
 -- Takes a name, a first due time and a record for each. One whose timing stays keeps its next tick.
+-- Returns how many it got to.
 function actions.put()
   for i = 5, #ARGV, 3 do
     local name, due, record = ARGV[i], tonumber(ARGV[i + 1]), ARGV[i + 2]
@@ -15,35 +16,38 @@ function actions.put()
       call('ZADD', TICKS, due, name)
       wake_reaper(due)
     end
+    count_read(old or '')
+    if over_budget() then return (i - 2) / 3 end
   end
-  return ''
+  return (#ARGV - 4) / 3
 end
 
 -- Takes a name, a due time and the next one for each cron schedule, and fires those that no other
 -- reaper has fired or changed meanwhile. A negative next time moves it there without firing.
 function actions.fire()
   allow_at_maxmemory()
-  local room, bytes = vacancies(), 0
+  local room = vacancies()
   for i = 5, #ARGV, 3 do
     local name, due, next_due = ARGV[i], tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
-    if room <= 0 or bytes >= MAX_BYTES then break end
+    if room <= 0 or over_budget() then break end
     if tonumber(call('ZSCORE', TICKS, name)) == due then
       local _, envelope, body = load_schedule(name)
       if next_due < 0 then
         call('ZADD', TICKS, -next_due, name)
       else
         local sent = tick(name, due, next_due, envelope, body)
-        if sent then room, bytes = room - 1, bytes + #body end
+        if sent then room = room - 1 end
       end
     end
   end
   return ''
 end
 
--- Takes names, and returns how many there were. A run that was left would write its checkpoint again.
+-- Takes names, and returns "<how many it got to> <how many of those there were>". A run that was left
+-- would write its checkpoint again.
 function actions.delete()
   allow_at_maxmemory()
-  local deleted = 0
+  local seen, deleted = 0, 0
   for i = 5, #ARGV do
     local name = ARGV[i]
     local existed = call('HDEL', SCHEDULES, name) == 1
@@ -54,24 +58,23 @@ function actions.delete()
       if run then cancel(run) end
       deleted = deleted + 1
     end
+    seen = seen + 1
+    if over_budget() then break end
   end
-  return tostring(deleted)
+  return string.format('%d %d', seen, deleted)
 end
 
 -- Takes a cursor. Returns the next, and then for each schedule {its record, its next due time,
 -- what describe gives of its live message}.
 function actions.list()
-  local page = call('HSCAN', SCHEDULES, ARGV[5], 'COUNT', 100)
-  local reply = {page[1]}
-  for i = 1, #page[2], 2 do
-    local name = page[2][i]
-    if name ~= '' then
-      local run = find_by_key(name)
-      -- Any send can take the key, with a body far larger than a schedule's.
-      if run then run.body = run.body:sub(1, 64 * 1024) end
-      reply[#reply + 1] = {page[2][i + 1], call('ZSCORE', TICKS, name), run and describe(run) or nil}
-    end
-  end
+  local reply = {'0'}
+  local cursor = scan('HSCAN', SCHEDULES, ARGV[5], 100, function(name, record)
+    local run = find_by_key(name)
+    -- Any send can take the key, with a body far larger than a schedule's.
+    if run then run.body = run.body:sub(1, 64 * 1024) end
+    reply[#reply + 1] = {record, call('ZSCORE', TICKS, name), run and describe(run) or nil}
+  end)
+  reply[1] = cursor or '0'
   return reply
 end
 

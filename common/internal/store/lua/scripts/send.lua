@@ -2,24 +2,36 @@
 --
 -- ARGV:   revision, caller, number, then for each message: options, envelope, body.
 --         A plain message has '' as its options, and goes into the stream unread.
--- Result: a line for each message: its entry id if plain, else "<outcome> <id> <due>"; or "full".
---- include shard, transition, once, room, ready, admit
+-- Result: a line for each message that it got to: its entry id if plain, else "<outcome> <id> <due>";
+--         or "full".
+--- include shard, transition, once, budget, room, ready, admit
 
 return once(function()
   pending() -- If the group is gone, this fails before anything is written.
-  local room, lines, plain = vacancies(), {}, 0
-  for i = 4, #ARGV, 3 do
-    local line = 'full'
-    if ARGV[i] ~= '' then
-      local admitted = admit(cjson.decode(ARGV[i + 1]), ARGV[i + 2], cjson.decode(ARGV[i]), room > 0)
-      if admitted.id then line = string.format('%s %s %d', admitted.outcome, admitted.id, admitted.due) end
-      if admitted.grew then room = room - 1 end
-    elseif room > 0 then
-      line = make_ready(ARGV[i + 1], ARGV[i + 2])
-      room, plain = room - 1, plain + 1
-    end
-    lines[(i - 1) / 3] = line
+  local room, lines = vacancies(), {}
+  local duplicate_of = {} -- by key, so that a large message is read only once
+
+  local function send_indexed(options, env, body)
+    if not options.replace and duplicate_of[env.key] then return duplicate_of[env.key] end
+    local admitted = admit(env, body, options, room > 0)
+    if not admitted.id then return 'full' end
+    if admitted.grew then room = room - 1 end
+    local receipt = string.format(' %s %d', admitted.id, admitted.due)
+    if env.key then duplicate_of[env.key] = 'duplicate' .. receipt end
+    return admitted.outcome .. receipt
   end
-  if plain > 0 then count('sent', plain) end
+
+  local function send_plain(envelope, body)
+    if room <= 0 then return 'full' end
+    room = room - 1
+    count('sent')
+    return make_ready(envelope, body)
+  end
+
+  for i = 4, #ARGV, 3 do
+    local options, envelope, body = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+    lines[#lines + 1] = options == '' and send_plain(envelope, body) or send_indexed(cjson.decode(options), cjson.decode(envelope), body)
+    if over_budget() then break end
+  end
   return table.concat(lines, '\n')
 end)

@@ -11,7 +11,7 @@
 -- ARGV:   '', action, revision, settings, claim. The actions are the functions in `actions`.
 -- Result: JSON {status, revision, settings, claim}, where status is ok, absent, unopened, locked, changed,
 --         occupied or claimed.
---- include shard, maxmemory, transition, clock, settings, ids, homes, trimmed
+--- include shard, maxmemory, transition, clock, settings, homes, trimmed
 
 local LOCK_TIME = 5000
 local HASHES = {MESSAGES, INDEX, CHECKPOINTS, SCHEDULES}
@@ -23,7 +23,7 @@ local action, given_revision, given_settings, given_claim = ARGV[2], ARGV[3], AR
 -- The shares of all the shards add up to the capacity, unless that is less than one each.
 local function write_share()
   if not settings.capacity then return call('HDEL', META, 'share') end
-  call('HSET', META, 'share', math.max(math.floor((settings.capacity + settings.shards - 1 - shard_number) / settings.shards), 1))
+  call('HSET', META, 'share', math.max(math.floor((settings.capacity + settings.shards - 1 - shard_number()) / settings.shards), 1))
 end
 
 -- A paused group stands past the last id there can be, so that no read finds anything, whatever its
@@ -43,6 +43,10 @@ local function write(new_revision, new_settings)
   write_share()
   -- Consumers renew at the old pace until they hear of a shorter lease.
   if settings.lease < (old.lease or 0) and pending() > 0 then call('HSET', META, 'reclaim_after', now + old.lease) end
+  -- Larger bodies than the new limit may be here already, which pages.lua must know.
+  if (settings.max_body or 0) < (old.max_body or 0) and call('XLEN', STREAM) + call('HLEN', MESSAGES) > 1 then
+    call('HSET', META, 'largest_body', math.max(old.max_body, tonumber(call('HGET', META, 'largest_body')) or 0))
+  end
   if (settings.ttl or math.huge) < (old.ttl or math.huge) then start_audit() end
   if settings.rate_count ~= old.rate_count or settings.rate_per ~= old.rate_per then call('HDEL', META, 'next_token') end
   if settings.paused ~= old.paused then apply_pause() end
@@ -145,7 +149,7 @@ end
 -- On another shard: deletes it, since the given revision has fewer.
 function actions.retire()
   if not revision then return 'absent' end
-  if tonumber(revision) < tonumber(given_revision) and not occupied() then call('DEL', unpack(KEYS)) end
+  if tonumber(revision) < tonumber(given_revision) and not occupied() then call('UNLINK', unpack(KEYS)) end
 end
 
 local status = actions[action]()

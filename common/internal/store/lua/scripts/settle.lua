@@ -2,13 +2,20 @@
 --
 -- ARGV:   '', consumer, results: a JSON list of {entry, verdict, ...} in ascending order of entry.
 --         Then the bytes that they commit, in their order: a checkpoint, each follow-up's body.
--- Result: {the positions that the consumer no longer held, the positions of those that died}.
---- include shard, maxmemory, transition, clock, holding, handled, ids, load, move, keys, admit, bury, retry
+-- Result: three lists of positions: of those that the consumer no longer held, of those that died,
+--         and of those that it did not get to.
+--- include shard, maxmemory, transition, clock, budget, holding, handled, ids, load, move, keys, admit, bury, retry
 
 local function hold_key(result)
   local ends = after(result.dedupe)
   call('HSET', INDEX, 'done:' .. result.key, ends .. ' ' .. result.id .. ' ' .. result.due)
   call('ZADD', SWEEP, ends, 'done:' .. result.key)
+end
+
+-- A commit cannot stop halfway. So if the messages that have its follow-ups' keys are too much to read,
+-- the rest go by way of the outbox. A chain on the attempt's own key never does.
+local function must_detour(env, result)
+  return env.key and env.key ~= result.key and bytes_read >= 2 * MAX_BYTES
 end
 
 -- Writes the checkpoint and the follow-ups of an attempt, whose bytes start at ARGV[result.bytes].
@@ -18,36 +25,68 @@ local function commit(result)
     if ARGV[at] == '' then call('HDEL', CHECKPOINTS, result.key) else call('HSET', CHECKPOINTS, result.key, ARGV[at]) end
     at = at + 1
   end
+  local own_key_taken = false
   for i, follow_up in ipairs(result.follow_ups or {}) do
     local env, body = follow_up.envelope, ARGV[at + i - 1]
     env.due = env.due or after(follow_up.delay or 0)
+    if not env.to and must_detour(env, result) then env.to = {queue = select(2, names()), replace = follow_up.replace} end
+    local on_own_key = env.key and env.key == result.key
     if env.to then
       assign_id(env)
       post({env = env, body = body})
-    else
+    elseif not (on_own_key and own_key_taken and not follow_up.replace) then -- else a duplicate, which needs no read
       admit(env, body, follow_up, true)
+      own_key_taken = own_key_taken or on_own_key
     end
   end
 end
 
+-- Returns true if the message must be placed.
 local function settle_unfinished(message, result)
-  local verdict = result.verdict
+  local verdict, env = result.verdict, message.env
   -- The consumer may have gone by a TTL that the queue no longer has.
-  if verdict == 'expired' and (expiry_of(message.env) or math.huge) > now then verdict = 'returned' end
-  if verdict == 'failed' then
-    local retried = fail(message, result.error, result.delay)
-    if retried then run_again({message}) end
-  elseif verdict == 'snoozed' or verdict == 'returned' then
-    if result.delay then postpone(message.env, result.delay) end
-    run_again({message})
-    if result.bytes then commit(result) end
-  elseif verdict == 'rejected' then
-    spend_attempt(message.env, result.error)
-    bury(message, verdict)
-  else
-    message.env.error = result.error or message.env.error
-    bury(message, verdict)
+  if verdict == 'expired' and (expiry_of(env) or math.huge) > now then verdict = 'returned' end
+  if verdict == 'failed' then return fail(message, result.error, result.delay) end
+  if verdict == 'snoozed' or verdict == 'returned' then
+    if result.delay then postpone(env, result.delay) end
+    return may_run_again(message)
   end
+  if verdict == 'rejected' then spend_attempt(env, result.error) else env.error = result.error or env.error end
+  bury(message, verdict)
+  return false
+end
+
+-- These are gathered, so that a few commands serve them all.
+local returning, acked, acked_ids = {}, {}, {}
+
+local function settle_handled(result)
+  call('XACK', STREAM, GROUP, result.entry)
+  acked[#acked + 1], acked_ids[#acked_ids + 1] = result.entry, result.id
+  local owns_key = result.key and call('HGET', MESSAGES, result.id) == result.entry
+  if not owns_key then return end
+  local freed = release_key(result)
+  if freed and result.dedupe then hold_key(result) end
+end
+
+-- Returns true if the message died.
+local function settle(result)
+  local message
+  if result.verdict == 'handled' then
+    settle_handled(result)
+  else
+    -- If another client deleted the entry, the reaper finds it so and counts it.
+    message = load_entry(result.entry)
+    if not message then return false end
+    local again = settle_unfinished(message, result)
+    if again then returning[#returning + 1] = message end
+  end
+  if result.bytes then
+    -- A follow-up must find every message where it now is.
+    place(returning)
+    returning = {}
+    commit(result)
+  end
+  return message and message.env.died ~= nil
 end
 
 return transition(function()
@@ -56,26 +95,18 @@ return transition(function()
   for i, result in ipairs(results) do entries[i] = result.entry end
   local held = held_by(ARGV[2], entries, 1, #entries)
 
-  local lost, died, acked, ids = {}, {}, {}, {}
+  local lost, died, left = {}, {}, {}
   for i, result in ipairs(results) do
     if not held[result.entry] then
       lost[#lost + 1] = i - 1
-    elseif result.verdict == 'handled' then
-      call('XACK', STREAM, GROUP, result.entry)
-      acked[#acked + 1], ids[#ids + 1] = result.entry, result.id
-      local owns_key = result.key and call('HGET', MESSAGES, result.id) == result.entry
-      if owns_key then
-        local freed = release_key(result)
-        if freed and result.dedupe then hold_key(result) end
-      end
-      if result.bytes then commit(result) end
+    elseif over_budget() then
+      left[#left + 1] = i - 1
     else
-      -- If another client deleted the entry, the reaper finds it so and counts it.
-      local message = load_entry(result.entry)
-      if message then settle_unfinished(message, result) end
-      if message and message.env.died then died[#died + 1] = i - 1 end
+      local has_died = settle(result)
+      if has_died then died[#died + 1] = i - 1 end
     end
   end
-  finish_handled(acked, ids, 0, {})
-  return {lost, died}
+  place(returning)
+  finish_handled(acked, acked_ids, 0, {})
+  return {lost, died, left}
 end)

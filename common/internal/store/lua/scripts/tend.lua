@@ -22,7 +22,7 @@ return transition(function()
   visit_by(wake_at) -- for what this visit has itself placed
 
   next_visit = soonest
-  call('HSET', META, 'wake', string.format('%d', soonest))
+  notes.wake = string.format('%d', soonest)
   return cjson.encode({
     now = now, rest_micros = math.max(soonest * 1000 - now_micros, 1000 * standby(ARGV[3], promoted)),
     next_timer = not flood and next_promotion or nil, reclaimed = counts.reclaimed, trimmed = counts.trimmed,

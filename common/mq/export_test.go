@@ -1,0 +1,14 @@
+package mq
+
+import "time"
+
+// Longer than any test.
+const never = 24 * time.Hour
+
+// NeverPoll leaves hints as the only way to hear of work.
+func (c *Consumer) NeverPoll() { c.config.Poll = never }
+func (r *Reaper) NeverPoll()   { r.config.Poll = never }
+
+// NeverGoOnWithout has a slow call waited for, so that a busy machine cannot change the order of things.
+func (c *Consumer) NeverGoOnWithout() { c.config.Patience = never }
+func (r *Reaper) NeverGoOnWithout()   { r.config.Patience = never }
