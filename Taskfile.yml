@@ -14,7 +14,7 @@ tasks:
     desc: Run the unit tests and the compatibility guards. Flags for go test follow --.
     vars:
       # Long searches, and the IMAP tests, some of which start Dovecot.
-      SLOW: StateMachine|AHundredThousand|RacesItsSend|WhereverItsReaperDies|IMAP
+      SLOW: StateMachine|ReadsMoreThanItsBudget|AHundredThousand|RacesItsSend|WhereverItsReaperDies|IMAP
     cmds:
       - {task: install, vars: {PROGRAMS: redis}}
       - go test {{.TEST_FLAGS}} -skip '{{.SLOW}}' {{.CLI_ARGS}} ./common/... ./producer/... ./consumer/... ./reaper/...
@@ -64,9 +64,11 @@ tasks:
     desc: Run the linters, and check the code for the other platforms. Build flags follow --.
     cmds:
       - {task: install, vars: {PROGRAMS: luacheck}}
+      - luacheck --quiet common/internal/store/lua
       - go mod tidy -diff
       - go run -tags typecheck ./integration/typecheck darwin ./...
       - go run -tags typecheck ./integration/typecheck windows ./common/mq ./common/mqtest
+      - go vet {{.CLI_ARGS}} ./common/... ./producer/... ./consumer/... ./reaper/...
       - {task: conda, vars: {NAME: golangci-lint, VERSION: '{{.LINTER_VERSION}}'}}
       - for: [., integration/collector, integration/bench]
         cmd: |

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/duestream/duestream/common/internal/redistest"
 	"github.com/duestream/duestream/common/mq"
 	"github.com/duestream/duestream/common/mqtest"
+	"github.com/duestream/duestream/common/process/syncbuf"
 )
 
 const (
@@ -32,7 +32,7 @@ type rig struct {
 	rdb       *redis.Client // the client's
 	link      *redistest.Link
 	direct    *redis.Client
-	logs      *logs
+	logs      *syncbuf.Buffer
 
 	// Consumers and reapers that are started from now on rely on hints alone, or wait for any slow call.
 	withoutPolling, patient bool
@@ -46,7 +46,7 @@ func newRig(t *testing.T) *rig {
 
 func connect(t *testing.T, addr string) *rig {
 	t.Helper()
-	r := &rig{T: t, addr: addr, direct: redistest.Connect(t, &redis.Options{Addr: addr}), logs: &logs{}}
+	r := &rig{T: t, addr: addr, direct: redistest.Connect(t, &redis.Options{Addr: addr}), logs: &syncbuf.Buffer{}}
 	r.rdb, r.link = redistest.ConnectByLink(t, addr)
 	var err error
 	r.Client, err = mq.New(r.rdb, mq.Config{Logger: slog.New(slog.NewTextHandler(r.logs, nil))})
@@ -62,23 +62,6 @@ func connect(t *testing.T, addr string) *rig {
 
 // peer is another process on the same Redis.
 func (r *rig) peer() *rig { return connect(r.T, r.addr) }
-
-type logs struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logs) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logs) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
 
 func (r *rig) ok(err error) {
 	r.Helper()

@@ -38,7 +38,7 @@ type Reaper struct {
 // New does not contact Redis.
 func New(config Config) *Reaper {
 	config.Poll, config.Patience = cmp.Or(config.Poll, time.Second), cmp.Or(config.Patience, 500*time.Millisecond)
-	return &Reaper{Config: config, targets: targets{usual: config.Patience, slow: map[shardID]*target{}}}
+	return &Reaper{Config: config, targets: targets{usual: config.Patience, outage: config.Outage, slow: map[shardID]*target{}}}
 }
 
 // Run visits each shard whenever it needs it, until ctx ends.

@@ -2,7 +2,7 @@ package reap
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"sync"
 	"time"
 
@@ -11,12 +11,14 @@ import (
 	"github.com/duestream/duestream/common/internal/store"
 )
 
-var errStalled = fmt.Errorf("%w: a shard is slow to answer", errkind.ErrUnavailable)
+// errStalled is not logged. If the call fails in the end, its own error is.
+var errStalled = errors.New("a shard is slow to answer")
 
 // targets keeps a shard that has stalled from holding up those that forward to it.
 type targets struct {
-	usual time.Duration // patience
-	calls sync.WaitGroup
+	usual  time.Duration // patience
+	outage *retry.Outage
+	calls  sync.WaitGroup
 
 	mu sync.Mutex
 	// slow has only the shards whose last call was slow or failed.
@@ -50,6 +52,9 @@ func (t *targets) call(shard *store.Shard, call func() error) error {
 			t.note(id, took, err, 0)
 		case <-gaveUp:
 			t.note(id, took, err, 1)
+			if errors.Is(err, errkind.ErrUnavailable) {
+				t.outage.Failed("forward messages", store.InQueue(shard.Queue, err))
+			}
 		}
 	})
 	timer := time.NewTimer(patience)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/duestream/duestream/common/process/child"
-	"github.com/duestream/duestream/internal/syncbuf"
+	"github.com/duestream/duestream/common/process/syncbuf"
 )
 
 // A Daemon is a process that runs until it is stopped, or the test ends.
