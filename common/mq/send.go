@@ -91,7 +91,7 @@ func (c *Client) sendWindow(ctx context.Context, messages []Message, receipts []
 
 // asPlain returns nil unless all the messages are valid, plain and for one queue.
 func asPlain(messages []Message) (plain []store.Plain) {
-	var labels store.Labels
+	var fields store.Fields
 	for i := range messages {
 		m := &messages[i]
 		if i == 0 || !m.sameButForBody(&messages[i-1]) {
@@ -99,12 +99,12 @@ func asPlain(messages []Message) (plain []store.Plain) {
 			if m.Queue != messages[0].Queue || m.Topic != "" || m.prepare(&out) != nil || !out.IsPlain() {
 				return nil
 			}
-			labels = out.Envelope.Labels()
+			fields = out.Envelope.Fields()
 		}
 		if plain == nil {
 			plain = make([]store.Plain, len(messages))
 		}
-		plain[i] = store.Plain{Labels: labels, Body: m.Body}
+		plain[i] = store.Plain{Fields: fields, Body: m.Body}
 	}
 	return plain
 }

@@ -22,7 +22,7 @@ func (r *rig) reapWithoutChores() *rig {
 	r.Helper()
 	reaper := r.peer()
 	reaper.withoutPolling = true
-	redistest.Rewrite(r.T, reaper.rdb, "local interval = math.floor(", "local interval = 3600000 or math.floor(")
+	redistest.Rewrite(r.T, reaper.rdb, "return math.floor(resting", "return 3600000 or math.floor(resting")
 	reaper.reap()
 	r.waitFor("the reaper's subscription", func() bool { return r.subscribers("due:hints:reaper") > 0 })
 	r.waitFor("the reaper's first visit", func() bool { return r.stats().ReaperAlive })

@@ -56,9 +56,8 @@ type Outcome struct {
 // A consumer is one Run.
 type consumer struct {
 	Config
-	name           string
-	handlerContext context.Context //nolint:containedctx // Lives exactly as long as the consumer.
-	background     context.Context //nolint:containedctx // Likewise, and ends its calls to Redis.
+	name       string
+	background context.Context //nolint:containedctx // Lives exactly as long as the consumer.
 
 	// starting is held while a read's handlers start. Results wait for it, so that they reach Redis
 	// just after the next read, and are settled while this process works on that.
@@ -77,7 +76,7 @@ func Run(ctx context.Context, config Config) error {
 	defer stop()
 	c := &consumer{
 		Config: config, name: newConsumerName(), wake: pool.NewSignal(), workers: pool.New(),
-		handlerContext: context.WithoutCancel(ctx), background: background,
+		background: background,
 	}
 	defer c.workers.Close()
 	f := newFetcher(c)

@@ -20,7 +20,16 @@ type lazyContext struct {
 func (c *lazyContext) Deadline() (time.Time, bool) { return c.parent.Deadline() }
 func (c *lazyContext) Done() <-chan struct{}       { return c.get().Done() }
 func (c *lazyContext) Err() error                  { return c.get().Err() }
-func (c *lazyContext) Value(key any) any           { return c.get().Value(key) }
+
+// Value makes the context only for package context itself, which finds the nearest one that can be
+// cancelled by asking for it as a value. So the parent must be one that can.
+func (c *lazyContext) Value(key any) any {
+	value := c.parent.Value(key)
+	if _, isContext := value.(context.Context); isContext {
+		return c.get().Value(key)
+	}
+	return value
+}
 
 func (c *lazyContext) get() context.Context {
 	c.mu.Lock()

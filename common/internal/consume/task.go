@@ -38,7 +38,7 @@ type timeout struct {
 }
 
 func newTasks(s *shardReader, queue *store.Queue, entries []store.Entry) []task {
-	ctx, shared := s.handlerContext, &timeout{stop: func() {}}
+	ctx, shared := s.background, &timeout{stop: func() {}}
 	if s.Timeout > 0 {
 		shared.deadline = time.Now().Add(s.Timeout)
 		ctx, shared.stop = context.WithDeadline(ctx, shared.deadline)

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"strconv"
 	"strings"
 )
@@ -12,28 +11,16 @@ var appendScript = newDurableScript("append")
 
 // Plain is a message that is due now, and has no key or TTL. It costs a stream entry and nothing else.
 type Plain struct {
-	Labels Labels
+	Fields Fields
 	Body   []byte
 }
 
-// Labels are all of a plain message's envelope but its nonce, as the members of a JSON object.
-type Labels string
-
-// Labels encodes the envelope of a plain message that is yet to be sent.
-func (e *Envelope) Labels() Labels {
-	if e.bare() {
-		return ""
-	}
-	object := must(json.Marshal(*e))
-	return "," + Labels(object[1:len(object)-1])
-}
-
-func (p Plain) size() int { return len(p.Labels) + len(p.Body) }
+func (p Plain) size() int { return len(p.Fields) + len(p.Body) }
 
 func detachPlain(messages []Plain) []Plain {
 	copies := make([]Plain, len(messages))
 	for i, message := range messages {
-		copies[i] = Plain{message.Labels, bytes.Clone(message.Body)}
+		copies[i] = Plain{message.Fields, bytes.Clone(message.Body)}
 	}
 	return copies
 }
@@ -49,11 +36,11 @@ func (s *Shard) appendBatch(ctx context.Context, messages []Plain) ([]Sent, erro
 	nonce := NewNonce()
 	args := append(make([]any, 0, 3+len(messages)), len(messages))
 	for start, end := 0, 0; start < len(messages); start = end {
-		labels := messages[start].Labels
-		for end < len(messages) && messages[end].Labels == labels {
+		fields := messages[start].Fields
+		for end < len(messages) && messages[end].Fields == fields {
 			end++
 		}
-		args = append(args, `{"nonce":"`+nonce+`"`+string(labels)+`}`, end-start)
+		args = append(args, `{"nonce":"`+nonce+`"`+string(fields)+`}`, end-start)
 		for _, message := range messages[start:end] {
 			args = append(args, message.Body)
 		}

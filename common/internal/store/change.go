@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -45,7 +46,10 @@ func (s *Shard) cancelBatch(ctx context.Context, refs []Ref) (changes []Change, 
 	for err == nil && len(changes) < len(refs) {
 		var more []Change
 		more, err = parseJSON[[]Change](s.runOnce(ctx, cancelScript, args[2*len(changes):]...))
-		changes = append(changes, more...)
+		for _, change := range more {
+			change.Key = cmp.Or(change.Key, refs[len(changes)].Key)
+			changes = append(changes, change)
+		}
 	}
 	return changes, err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 )
 
 // parseEntries reads XREADGROUP's reply for one stream, in RESP2 or RESP3.
@@ -19,7 +20,7 @@ func (s *Shard) parseEntries(reply []byte) ([]Entry, error) {
 	r.bulk() // the stream's name
 	entries := make([]Entry, max(r.length(), 0))
 	var fields [][]byte
-	var plain plainEnvelope
+	var last sharedEnvelope
 	for i := range entries {
 		r.length()
 		id := string(r.bulk())
@@ -27,7 +28,7 @@ func (s *Shard) parseEntries(reply []byte) ([]Entry, error) {
 		for range r.length() {
 			fields = append(fields, r.bulk())
 		}
-		s.fillEntry(&entries[i], id, fields, &plain)
+		s.fillEntry(&entries[i], id, fields, &last)
 		if i > 0 {
 			entries[i].follows = entries[i-1].EntryID
 		}
@@ -35,22 +36,23 @@ func (s *Shard) parseEntries(reply []byte) ([]Entry, error) {
 	return entries, r.err
 }
 
-// plainEnvelope is the last that had only a nonce and a kind. All the messages of a batch share theirs.
-type plainEnvelope struct {
-	text        []byte
-	nonce, kind string
+// sharedEnvelope is that of the last plain entry. All the messages of a batch share theirs.
+type sharedEnvelope struct {
+	text  []byte
+	entry *Entry
 }
 
-func (s *Shard) fillEntry(entry *Entry, id string, fields [][]byte, plain *plainEnvelope) {
+func (s *Shard) fillEntry(entry *Entry, id string, fields [][]byte, last *sharedEnvelope) {
 	entry.EntryID = id
 	ours := len(fields) == 4 && string(fields[0]) == envelopeField && string(fields[2]) == bodyField
 	switch {
-	case ours && plain.text != nil && bytes.Equal(fields[1], plain.text):
-		entry.Nonce, entry.Kind, entry.Body = plain.nonce, plain.kind, fields[3]
+	case ours && last.entry != nil && bytes.Equal(fields[1], last.text):
+		entry.Envelope, entry.Body = last.entry.Envelope, fields[3]
+		entry.ID, entry.Due, entry.Headers = "", 0, maps.Clone(entry.Headers)
 	case ours:
-		simple := entry.decode(fields[1], fields[3])
-		if simple && entry.ID == "" && entry.Key == "" && entry.Due == 0 {
-			*plain = plainEnvelope{fields[1], entry.Nonce, entry.Kind}
+		entry.decode(fields[1], fields[3])
+		if entry.ID == "" && entry.Due == 0 && entry.Malformed == "" && !entry.Foreign {
+			*last = sharedEnvelope{fields[1], entry}
 		}
 	default:
 		entry.Nonce = s.foreignNonce

@@ -2,11 +2,9 @@ package store
 
 import (
 	"cmp"
-	"encoding/json"
 	"math/rand/v2"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // The fields of a stream entry that this package wrote.
@@ -86,76 +84,6 @@ func NewNonce() string {
 	}
 	return string(nonce[:])
 }
-
-// encode is for new messages, whose remaining fields are unset.
-func (e *Envelope) encode() string {
-	if e.bare() {
-		return `{"nonce":"` + e.Nonce + `"}`
-	}
-	return withMembers(must(json.Marshal(*e)), e.Unknown) // A pointer would move every envelope to the heap.
-}
-
-func (e *Envelope) bare() bool {
-	return e.Properties == Properties{Nonce: e.Nonce} && len(e.Headers) == 0
-}
-
-// decode reports whether the envelope has only the fields that decodeSimple reads.
-func (m *Message) decode(envelope, body []byte) (simple bool) {
-	m.Body = body
-	simple = m.decodeSimple(string(envelope))
-	if simple {
-		return true
-	}
-	m.Envelope = Envelope{}
-	err := json.Unmarshal(envelope, &m.Envelope)
-	switch {
-	case err != nil || !m.complete() || m.Spent < 0:
-		m.Malformed = "its " + envelopeField + " field is not an envelope"
-	case m.Foreign:
-		m.interpretForeign(unpackFields(body))
-	}
-	return false
-}
-
-// decodeSimple reads the envelopes of most messages, which have only short strings and a due time,
-// several times faster than encoding/json. It reports false for any other.
-func (e *Envelope) decodeSimple(text string) bool {
-	if len(text) < 2 || text[0] != '{' || text[len(text)-1] != '}' || strings.Contains(text, `\`) || !utf8.ValidString(text) {
-		return false
-	}
-	for pair := range strings.SplitSeq(text[1:len(text)-1], ",") {
-		name, value, _ := strings.Cut(pair, ":")
-		var target *string
-		switch name {
-		case `"nonce"`:
-			target = &e.Nonce
-		case `"id"`:
-			target = &e.ID
-		case `"key"`:
-			target = &e.Key
-		case `"kind"`:
-			target = &e.Kind
-		case `"due"`:
-			due, err := strconv.ParseUint(value, 10, 63)
-			if err != nil || value[0] == '0' {
-				return false
-			}
-			e.Due = int64(due)
-			continue
-		default:
-			return false
-		}
-		unquoted, err := strconv.Unquote(value)
-		if err != nil || value[0] != '"' {
-			return false
-		}
-		*target = unquoted
-	}
-	return e.complete()
-}
-
-// complete reports whether the envelope has what every envelope has.
-func (e *Envelope) complete() bool { return e.Nonce != "" || e.ID != "" && e.Due != 0 }
 
 // ParseID returns the shard and the send time, in milliseconds, that a message ID contains.
 func ParseID(id string) (shard int, sent int64, ok bool) {

@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -12,6 +13,7 @@ func FuzzDecodeSimpleAgreesWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		`{"nonce":"abcdefgh"}`, `{"id":"0-1-0-a","due":1766638674000,"key":"订单:1","kind":""}`, `{"id":"a,b","due":1}`,
 		`{"id":"a","due":-1}`, `{"nonce":'a'}`, `{"nonce":"a","nonce":"b"}`, `{"id":"\u0041","due":1}`, `{}`, `{"due":}`,
+		`{"nonce":"a","headers":{"a":"1,}","b":""},"error":"x: y","spent":2,"since":3}`, `{"nonce":"a","headers":{}}`, `{,"nonce":"a"}`, `{"nonce":"a"}}`,
 	} {
 		f.Add(seed)
 	}
@@ -25,6 +27,18 @@ func FuzzDecodeSimpleAgreesWithEncodingJSON(f *testing.F) {
 			t.Fatalf("accepted %q: %v", text, err)
 		} else if diff := cmp.Diff(full, quick); err == nil && diff != "" {
 			t.Fatalf("%q: %s", text, diff)
+		}
+	})
+}
+
+func FuzzFieldsAgreeWithEncodingJSON(f *testing.F) {
+	for _, seed := range []string{"", "order-42", "订单 <1>\u2028", `a"b`, `a\b`, "a\nb"} {
+		f.Add(seed, "kind")
+	}
+	f.Fuzz(func(t *testing.T, key, kind string) {
+		want, got := Envelope{Properties: Properties{Nonce: "n", Due: 1, Key: strings.ToValidUTF8(key, ""), Kind: strings.ToValidUTF8(kind, "")}}, Envelope{}
+		if err := json.Unmarshal([]byte(want.encode()), &got); err != nil || !cmp.Equal(got, want) {
+			t.Fatalf("%s is %+v: %v", want.encode(), got, err)
 		}
 	})
 }

@@ -53,7 +53,8 @@ func (s *Store) openOrClaim(ctx context.Context, name string, access Access, cla
 		return nil, err
 	}
 	for i := range queue.Settings.Shards {
-		queue.Shards = append(queue.Shards, s.newShard(name, i, first.revision))
+		shard := s.newShard(name, i, first.revision)
+		shard.queueHasTTL, queue.Shards = queue.Settings.TTL > 0, append(queue.Shards, shard)
 	}
 	newest, err := copySettings(ctx, queue, first, claims)
 	switch claimed := errors.Is(err, errClaimed); {

@@ -19,10 +19,11 @@ var (
 // Entry is a message that a consumer has read, and now holds.
 type Entry struct {
 	Message
-	EntryID    string
-	Checkpoint []byte // set by Prepare
-	indexed    bool
-	follows    string // the id of the entry just before it in the stream, if they were read together
+	EntryID         string
+	Checkpoint      []byte // set by Prepare
+	indexed         bool
+	needsCheckpoint bool   // it has a key, and its shard may have checkpoints
+	follows         string // the id of the entry just before it in the stream, if they were read together
 }
 
 // unrepeated keeps go-redis from repeating a read whose reply was lost. The repeat would succeed,
@@ -44,13 +45,36 @@ func (s *Shard) Read(ctx context.Context, consumer string, count int, block time
 	// keeps the order and repeats of a foreign entry's fields.
 	cmd := redis.NewRawCmd(ctx, words...)
 	cmd.SetFirstKeyPos(int8(len(words) - 2)) //nolint:gosec // At most 9.
-	if err := s.process(ctx, unrepeated{cmd}); err != nil {
+	noCheckpoints, err := s.read(ctx, unrepeated{cmd})
+	if err != nil {
 		return nil, err
 	}
 	if reply := cmd.Val(); reply[0] == '-' {
 		return nil, s.explainRawError(ctx, string(bytes.TrimSpace(reply[1:])))
 	}
-	return s.parseEntries(cmd.Val())
+	entries, err := s.parseEntries(cmd.Val())
+	keyed := false
+	for i := range entries {
+		entries[i].needsCheckpoint = entries[i].Key != "" && !noCheckpoints
+		keyed = keyed || entries[i].Key != ""
+	}
+	if len(entries) > 0 {
+		s.readsKeys.Store(keyed)
+	}
+	return entries, err
+}
+
+// read runs XREADGROUP. A message with a key may have a checkpoint, which takes another call to fetch,
+// though most shards have none. So if the last read brought keys, this one asks in the same round trip.
+func (s *Shard) read(ctx context.Context, cmd redis.Cmder) (noCheckpoints bool, err error) {
+	if !s.readsKeys.Load() {
+		return false, s.process(ctx, cmd)
+	}
+	fields := redis.NewIntCmd(ctx, "hlen", s.checkpoints)
+	if err := s.store.Conn.ProcessTogether(ctx, s.stream, cmd, fields); err != nil {
+		return false, explainRefusal(err)
+	}
+	return fields.Err() == nil && fields.Val() == 1, nil // One is the placeholder.
 }
 
 // Confirm waits until the replicas have a read, if they are to be waited for. If a message ran before

@@ -71,40 +71,56 @@ func detached(messages []*Outgoing) []*Outgoing {
 	return copies
 }
 
+// scriptOptions are what send.lua is told of a message that is not plain, besides its envelope.
+type scriptOptions struct {
+	SendOptions
+	Due     int64 `json:"due,omitempty"`
+	Expires bool  `json:"expires,omitempty"`
+}
+
 // sendBatch stores at most MaxBatch messages, in order. That takes one call, unless their keys are
 // those of large messages.
 func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
-	const argsEach = 3
-	args := make([]any, 0, argsEach*len(messages))
-	for _, message := range messages {
-		message.Envelope.Nonce = NewNonce()
-		var options any = ""
-		if !message.IsPlain() {
-			options = must(json.Marshal(message.Options))
-		}
-		args = append(args, options, message.Envelope.encode(), message.Body)
-	}
 	results := make([]Sent, 0, len(messages))
 	for len(results) < len(messages) {
-		reply, err := s.runOnce(ctx, sendScript, args[argsEach*len(results):]...)
+		nonce := NewNonce()
+		reply, err := s.runOnce(ctx, sendScript, s.sendArgs(nonce, messages[len(results):])...)
 		if err != nil {
 			return results, err
 		}
 		for line := range strings.SplitSeq(reply, "\n") {
-			results = append(results, s.parseSent(line, messages[len(results)]))
+			results = append(results, s.parseSent(line, nonce))
 		}
 	}
 	return results, nil
 }
 
-func (s *Shard) parseSent(line string, message *Outgoing) Sent {
+func (s *Shard) sendArgs(nonce string, messages []*Outgoing) []any {
+	args := append(make([]any, 0, 1+4*len(messages)), nonce)
+	var last scriptOptions
+	var lastEncoded any // The messages of a batch mostly have the same.
+	for _, message := range messages {
+		var encoded any = ""
+		if !message.IsPlain() {
+			options := scriptOptions{message.Options, message.Envelope.Due, s.queueHasTTL || message.Envelope.TTL > 0}
+			if lastEncoded == nil || options != last {
+				last, lastEncoded = options, must(json.Marshal(options))
+			}
+			encoded = lastEncoded
+		}
+		args = append(args, encoded, &message.Envelope.Key, string(message.Envelope.Fields()), message.Body)
+	}
+	return args
+}
+
+func (s *Shard) parseSent(line, nonce string) Sent {
 	if line == Full {
 		return Sent{Outcome: Full}
 	}
-	if message.IsPlain() {
-		return Sent{Outcome: Created, ID: s.messageID(line, message.Envelope.Nonce), Due: entryTime(line)}
+	outcome, rest, indexed := strings.Cut(line, " ")
+	if !indexed {
+		return Sent{Outcome: Created, ID: s.messageID(line, nonce), Due: entryTime(line)}
 	}
-	outcome, rest, _ := strings.Cut(line, " ")
 	id, digits, _ := strings.Cut(rest, " ")
 	due, _ := strconv.ParseInt(digits, 10, 64)
 	return Sent{Outcome: outcome, ID: id, Due: due}

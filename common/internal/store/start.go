@@ -2,8 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/duestream/duestream/common/internal/store/conn"
 )
 
 var (
@@ -13,13 +16,13 @@ var (
 )
 
 // Prepare gives the entries that have a key their checkpoints, and returns the time by the shard's
-// clock, to hold against their TTLs. If none has a key or a TTL, it makes no call and returns 0.
+// clock, to hold against their TTLs. If none can have a checkpoint or a TTL, it makes no call and returns 0.
 func (s *Shard) Prepare(ctx context.Context, entries []Entry, queueTTL int64) (now int64, err error) {
 	var keyed []*Entry
 	timed := false
 	for i := range entries {
 		timed = timed || queueTTL > 0 || entries[i].TTL > 0
-		if entries[i].Key != "" {
+		if entries[i].needsCheckpoint {
 			keyed = append(keyed, &entries[i])
 		}
 	}
@@ -69,9 +72,16 @@ func (s *Shard) ClearCheckpoint(ctx context.Context, key string) (string, error)
 }
 
 // TakeTokens takes up to count tokens from the queue's rate limit, or gives back a negative count.
-// It returns how many it took, and how long it is until the next.
+// It returns how many it took, and how long it is until the next. The first shard whose node is up keeps
+// them, so that every consumer asks the same one.
 func (q *Queue) TakeTokens(ctx context.Context, count int) (taken int, wait time.Duration, err error) {
-	reply, err := q.Shards[0].runOnce(ctx, tokensScript, count)
+	var reply string
+	for _, shard := range q.Shards {
+		reply, err = shard.runOnce(ctx, tokensScript, count)
+		if !errors.Is(err, conn.ErrNodeDown) {
+			break
+		}
+	}
 	var micros int64
 	if err == nil {
 		_, err = fmt.Sscan(reply, &taken, &micros)

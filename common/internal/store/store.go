@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -52,10 +53,12 @@ type Shard struct {
 	Queue string
 	Index int
 
-	store    *Store
-	revision string
-	stream   string
-	keys     []any // boxed once, as every call passes them
+	store               *Store
+	revision            string
+	queueHasTTL         bool
+	stream, checkpoints string
+	readsKeys           atomic.Bool // the last read that found anything found a key
+	keys                []any       // boxed once, as every call passes them
 	// foreignNonce ends the IDs of other clients' entries, so that they differ between queues.
 	foreignNonce string
 
@@ -66,7 +69,7 @@ type Shard struct {
 
 func (s *Store) newShard(queue string, index int, revision string) *Shard {
 	prefix := fmt.Sprintf("%s:{%s:%d}:", s.namespace, queue, index)
-	shard := &Shard{Queue: queue, Index: index, store: s, revision: revision, stream: prefix + "stream"}
+	shard := &Shard{Queue: queue, Index: index, store: s, revision: revision, stream: prefix + "stream", checkpoints: prefix + "checkpoints"}
 	for _, key := range lua.ShardKeys {
 		shard.keys = append(shard.keys, prefix+key)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/duestream/duestream/common/internal/errkind"
 	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store/lua"
 )
@@ -80,26 +79,12 @@ var (
 	errUnconfirmed = errors.New("the change may have been made, but is not safe from a failover")
 )
 
-// evalAndWait runs a script and then WAIT on one connection, which a cluster client's own pipeline
-// would not do.
+// evalAndWait runs a script and then WAIT, which speaks only for the writes of its own connection.
 func (c *Conn) evalAndWait(ctx context.Context, cmd *redis.Cmd) error {
 	key, _ := cmd.Args()[firstKey].(string)
-	node := c.rdb
-	if c.cluster != nil {
-		master, err := c.cluster.MasterForKey(ctx, key)
-		if err != nil {
-			return err
-		}
-		node = master
-	}
-	pipe := node.Pipeline()
-	_ = pipe.Process(ctx, cmd) // It only queues.
-	pipe.Eval(ctx, touchScript.Source, []string{key})
-	wait := pipe.Do(ctx, "wait", c.waitReplicas, c.waitLimit().Milliseconds())
-	if _, err := pipe.Exec(ctx); err != nil {
-		if c.cluster != nil && (Redirected(err) || errors.Is(Classify(err), errkind.ErrUnavailable)) {
-			c.cluster.ReloadState(ctx)
-		}
+	touch := redis.NewCmd(ctx, "eval", touchScript.Source, 1, key)
+	wait := redis.NewCmd(ctx, "wait", c.waitReplicas, c.waitLimit().Milliseconds())
+	if err := c.pipelined(ctx, key, cmd, touch, wait); err != nil {
 		return err
 	}
 	confirmed, err := wait.Int()

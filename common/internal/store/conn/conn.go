@@ -6,9 +6,12 @@ package conn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/duestream/duestream/common/internal/errkind"
 )
 
 // Conn wraps a go-redis client, which stays its owner's to close.
@@ -74,4 +77,37 @@ func (c *Conn) Process(ctx context.Context, key string, cmd redis.Cmder) error {
 		return struct{}{}, c.rdb.Process(ctx, cmd)
 	})
 	return Classify(err)
+}
+
+// ProcessTogether is Process with a second command on the same node, which follows the first in one round
+// trip. The error is the first's: the second has its own.
+func (c *Conn) ProcessTogether(ctx context.Context, key string, first, second redis.Cmder) error {
+	_, err := onNode(ctx, c, key, leaveBehind, func(ctx context.Context) (struct{}, error) {
+		err := c.pipelined(ctx, key, first, second)
+		if first.Err() == nil && second.Err() != nil {
+			err = nil
+		}
+		return struct{}{}, err
+	})
+	return Classify(err)
+}
+
+// pipelined runs commands in order on one connection to the master of a key, which a cluster client's
+// own pipeline would not promise.
+func (c *Conn) pipelined(ctx context.Context, key string, cmds ...redis.Cmder) error {
+	node := c.rdb
+	if c.cluster != nil {
+		master, err := c.cluster.MasterForKey(ctx, key)
+		if err != nil {
+			return err
+		}
+		node = master
+	}
+	pipe := node.Pipeline()
+	_ = pipe.BatchProcess(ctx, cmds...) // It only queues.
+	_, err := pipe.Exec(ctx)
+	if err != nil && c.cluster != nil && (Redirected(err) || errors.Is(Classify(err), errkind.ErrUnavailable)) {
+		c.cluster.ReloadState(ctx)
+	}
+	return err
 }

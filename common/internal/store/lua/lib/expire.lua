@@ -21,7 +21,6 @@ end
 -- Plain messages are not watched one by one: under the queue's TTL they expire in the order of the
 -- stream. One that arrives unseen cannot expire sooner than a TTL from now.
 local function expire_plain()
-  if not settings.ttl then return nil end
   local _, position = pending()
   for _ = 1, MAX_EXPIRIES do
     local message = load_entry_after(position)

@@ -1,14 +1,14 @@
---- include shard, clock
+--- include transition, clock
 
 local STANDBY = 20
 
 -- Reapers that all came for every timer would only add to the load. So while one is promoting, the
--- others stand by. Returns how long this one does.
-local function standby(reaper, promoted)
+-- others stand by. Takes the note of who promoted last, and returns how long this reaper stands by.
+local function standby(reaper, last, promoted)
   if promoted > 0 then
-    call('HSET', META, 'promoter', string.format('%d %s', now, reaper))
+    notes.promoter = string.format('%d %s', now, reaper)
     return 0
   end
-  local at, promoter = (call('HGET', META, 'promoter') or ''):match('^(%d+) (.*)$')
+  local at, promoter = (last or ''):match('^(%d+) (.*)$')
   return at and promoter ~= reaper and math.abs(now - at) < STANDBY and STANDBY or 0
 end

@@ -5,12 +5,10 @@ local FULL_WAIT = 20
 
 -- Fires the interval schedules that are due, longest overdue first and as far as there is room.
 -- Only Go can read cron, so those schedules keep their place and are left for it. Returns when the
--- next is due, and {name, due, timing} of each that is left.
+-- next is due, and {name, due, timing} of each that is left, if any is.
 local function fire_ticks()
-  local first, crons = first_score(TICKS), {}
-  if not first or first > now then return first, crons end
-  local room = vacancies()
-  if room <= 0 then return now + FULL_WAIT, crons end
+  local room, crons = vacancies(), {}
+  if room <= 0 then return now + FULL_WAIT end
 
   local due = call('ZRANGEBYSCORE', TICKS, '-inf', now, 'WITHSCORES', 'LIMIT', '0', math.min(room, 200))
   for i = 1, #due, 2 do
@@ -24,5 +22,5 @@ local function fire_ticks()
     end
     if over_budget() then break end
   end
-  return first_score(TICKS), crons
+  return first_score(TICKS), crons[1] and crons
 end

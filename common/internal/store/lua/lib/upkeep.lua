@@ -1,5 +1,5 @@
 -- A reaper's chores that need no millisecond precision.
---- include shard, clock, settings, reclaim, sweep, audit
+--- include shard, clock, reclaim, sweep, audit
 
 local MARK_INTERVAL = 5000
 
@@ -12,16 +12,9 @@ local function mark_totals()
   call('HSET', META, 'mark', mark, 'older_mark', last or mark)
 end
 
--- Does the chores if they are due, and returns when they next are.
-local function upkeep()
-  -- With nothing in the stream, no lease can run out for a whole one.
-  local resting = call('XLEN', STREAM) == 0
-  local interval = math.floor(resting and math.min(3000, settings.lease / 3) or math.min(1000, settings.lease / 4))
-  local tended, was_behind = unpack(call('HMGET', META, 'tended', 'behind'))
-  local gap = now - (tonumber(tended) or 0)
-  if gap >= 0 and gap < interval and not was_behind then return now - gap + interval end
+-- Takes the time since it was last done. Returns true if there is more to do at once.
+local function upkeep(gap)
   call('HSET', META, 'tended', now)
-
   local more_to_reclaim = reclaim(gap)
   local more_records = sweep_records()
   local more_dead_letters = sweep_dead_letters()
@@ -31,5 +24,5 @@ local function upkeep()
 
   local behind = more_to_reclaim or more_records or more_dead_letters or more_to_audit
   if behind then call('HSET', META, 'behind', 1) else call('HDEL', META, 'behind') end
-  return behind and now or now + interval
+  return behind
 end

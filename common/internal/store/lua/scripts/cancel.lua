@@ -2,21 +2,54 @@
 --
 -- ARGV:   revision, caller, number, then for each: key, id. One of the two is ''.
 -- Result: a JSON list with {id, key, state, due} of each message that it got to, as that was, or
---         {state = 'absent'}.
---- include maxmemory, once, budget, find, discard
+--         {state = 'absent'}. The key is left out if it was given.
+--- include shard, maxmemory, once, budget, finish
+
+local ABSENT = '{"state":"absent"}'
+
+-- Most cancels name a timer by its key. Those are gathered here and removed together, unread.
+local timers, key_fields = {}, {}
+
+local function remove_gathered()
+  if #timers == 0 then return end
+  call('ZREM', TIMERS, unpack(timers))
+  finish('cancelled', #timers, timers, key_fields)
+  timers, key_fields = {}, {}
+end
+
+-- Defining these takes longer than cancelling a timer, so it is put off until a message needs them.
+local function load_rules()
+  --- include find, discard
+  return function(key, id)
+    local message = find_by_reference(key, id)
+    if not message or message.home == DEAD then return ABSENT end
+    local env = message.env
+    local change = {id = env.id, key = env.key, state = state_of(message), due = env.due}
+    cancel(message)
+    return cjson.encode(change)
+  end
+end
 
 return once(function()
   allow_at_maxmemory()
-  local changes = {}
-  for i = 4, #ARGV, 2 do
-    local message, change = find_by_reference(ARGV[i], ARGV[i + 1]), {state = 'absent'}
-    if message and message.home ~= DEAD then
-      local env = message.env
-      change = {id = env.id, key = env.key, state = state_of(message), due = env.due}
-      cancel(message)
+  local fields, changes, seen, cancel_by_rules = {}, {}, {}, nil
+  for i = 4, #ARGV, 2 do fields[#fields + 1] = 'key:' .. ARGV[i] end
+
+  for i, id in ipairs(call('HMGET', INDEX, unpack(fields))) do
+    local key = ARGV[2 + 2 * i]
+    local due = id and not seen[id] and call('ZSCORE', TIMERS, id)
+    if key ~= '' and not id then
+      changes[i] = ABSENT
+    elseif due and due:find('^%d+$') then
+      seen[id], timers[#timers + 1], key_fields[#key_fields + 1] = true, id, fields[i]
+      changes[i] = '{"state":"scheduled","id":"' .. id .. '","due":' .. due .. '}'
+    else
+      remove_gathered()
+      cancel_by_rules = cancel_by_rules or load_rules()
+      changes[i] = cancel_by_rules(key, ARGV[3 + 2 * i])
     end
-    changes[#changes + 1] = change
     if over_budget() then break end
   end
-  return cjson.encode(changes)
+  remove_gathered()
+  return '[' .. table.concat(changes, ',') .. ']'
 end)

@@ -1,37 +1,100 @@
 -- Sends a batch of messages of any sort.
 --
--- ARGV:   revision, caller, number, then for each message: options, envelope, body.
---         A plain message has '' as its options, and goes into the stream unread.
+-- ARGV:   revision, caller, number, a nonce, then for each message: options, key, fields, body.
+--         The options are JSON {delay, due, replace, expires}, or '' for a plain message. The fields
+--         are those of its envelope, each after a comma, without its id and its due time.
 -- Result: a line for each message that it got to: its entry id if plain, else "<outcome> <id> <due>";
 --         or "full".
---- include shard, transition, once, budget, room, ready, admit
+--- include shard, transition, once, clock, budget, room, wake, ids, ready, write
+
+local FIRST, EACH = 5, 4
+local args, nonce = ARGV, ARGV[4]
+
+-- Most messages have a key that is free, or none, and no TTL. Those are gathered here, and stored with
+-- a few commands for all. No envelope of theirs is decoded.
+local ready, scheduled, key_fields = {}, {}, {}
+
+local function store_gathered()
+  write(ready, STREAM)
+  write(scheduled, TIMERS)
+  if #key_fields > 0 then call('HSET', INDEX, unpack(key_fields)) end
+  ready, scheduled, key_fields = {}, {}, {}
+end
+
+local function gather(options, key, fields, body)
+  local id, due = new_id(nonce), options.due_text
+  local list = options.due <= now and ready or scheduled
+  list[#list + 1] = {id = id, envelope = '{"id":"' .. id .. '","due":' .. due .. fields .. '}', body = body, score = due}
+  if key ~= '' then
+    local last = #key_fields
+    key_fields[last + 1], key_fields[last + 2] = 'key:' .. key, id
+  end
+  if list == scheduled then wake_reaper(options.due) end
+  return 'created ' .. id .. ' ' .. due
+end
+
+-- The set of those keys of the batch that a message has, or had lately.
+local function keys_in_use()
+  local keys, fields, n, in_use = {}, {}, 0, {}
+  for i = FIRST + 1, #args, EACH do
+    local key = args[i]
+    if key ~= '' then
+      n = n + 1
+      keys[n], fields[2 * n - 1], fields[2 * n] = key, 'key:' .. key, 'done:' .. key
+    end
+  end
+  local found = n > 0 and call('HMGET', INDEX, unpack(fields))
+  for i = 1, n do
+    if found[2 * i - 1] or found[2 * i] then in_use[keys[i]] = true end
+  end
+  return in_use
+end
+
+-- Defining the full rules takes as long as storing a timer, so it is put off until a message needs them.
+local function load_rules()
+  --- include admit
+  return admit
+end
+
+local function decode_options(text)
+  local options = cjson.decode(text)
+  options.due = options.due or after(options.delay or 0)
+  options.due_text = string.format('%d', options.due)
+  return options
+end
 
 return once(function()
-  pending() -- If the group is gone, this fails before anything is written.
-  local room, lines = vacancies(), {}
-  local duplicate_of = {} -- by key, so that a large message is read only once
+  local room, in_use, lines, stored = vacancies(), keys_in_use(), {}, 0
+  local admit_by_rules
+  local latest = {} -- by key, the line of the last message, so that a large one is read only once
+  local options, options_text
+  if next(in_use) then pending() end -- The rules need the group. If it is gone, this fails before any write.
 
-  local function send_indexed(options, env, body)
-    if not options.replace and duplicate_of[env.key] then return duplicate_of[env.key] end
-    local admitted = admit(env, body, options, room > 0)
-    if not admitted.id then return 'full' end
-    if admitted.grew then room = room - 1 end
-    local receipt = string.format(' %s %d', admitted.id, admitted.due)
-    if env.key then duplicate_of[env.key] = 'duplicate' .. receipt end
-    return admitted.outcome .. receipt
-  end
+  for i = FIRST, #args, EACH do
+    local key, fields, body = args[i + 1], args[i + 2], args[i + 3]
+    local plain, line = args[i] == '', 'full'
+    if not plain and args[i] ~= options_text then options, options_text = decode_options(args[i]), args[i] end
 
-  local function send_plain(envelope, body)
-    if room <= 0 then return 'full' end
-    room = room - 1
-    count('sent')
-    return make_ready(envelope, body)
-  end
+    if latest[key] and not options.replace then
+      line = 'duplicate' .. latest[key]:match(' .*')
+    elseif not plain and (in_use[key] or latest[key] or options.expires) then
+      admit_by_rules = admit_by_rules or load_rules()
+      store_gathered()
+      local env = cjson.decode('{"nonce":"' .. nonce .. '","due":' .. options.due_text .. fields .. '}')
+      local admitted = admit_by_rules(env, body, options, room > 0)
+      if admitted.id then line = string.format('%s %s %d', admitted.outcome, admitted.id, admitted.due) end
+      if admitted.grew then room = room - 1 end
+    elseif room > 0 then
+      if plain and #ready > 0 then store_gathered() end
+      line = plain and make_ready('{"nonce":"' .. nonce .. '"' .. fields .. '}', body) or gather(options, key, fields, body)
+      room, stored = room - 1, stored + 1
+    end
 
-  for i = 4, #ARGV, 3 do
-    local options, envelope, body = ARGV[i], ARGV[i + 1], ARGV[i + 2]
-    lines[#lines + 1] = options == '' and send_plain(envelope, body) or send_indexed(cjson.decode(options), cjson.decode(envelope), body)
+    if key ~= '' and line ~= 'full' then latest[key] = line end
+    lines[#lines + 1] = line
     if over_budget() then break end
   end
+  store_gathered()
+  if stored > 0 then count('sent', stored) end
   return table.concat(lines, '\n')
 end)

@@ -3,18 +3,45 @@
 -- ARGV:   revision, how many of a flood's messages to promote each millisecond (0 for no bound), and
 --         the reaper's name.
 -- Result: JSON, as Go's Visit reads it.
---- include shard, maxmemory, transition, clock, scores, upkeep, promote, expire, ticks, standby
+--- include shard, maxmemory, transition, clock, settings, budget, scores, wake, pages, promote, standby
+
+-- Most visits only fire timers. Defining all that the others do would take longer than that.
+local function load_chores()
+  --- include upkeep, expire, ticks
+  return {upkeep = upkeep, expire_indexed = expire_indexed, expire_plain = expire_plain, fire_ticks = fire_ticks}
+end
+
+-- How long upkeep can wait. With nothing in the stream, no lease can run out for a whole one.
+local function upkeep_interval()
+  local resting = call('XLEN', STREAM) == 0
+  return math.floor(resting and math.min(3000, settings.lease / 3) or math.min(1000, settings.lease / 4))
+end
 
 return transition(function()
   allow_at_maxmemory()
-  local soonest = upkeep()
+  local loaded
+  local function chores()
+    loaded = loaded or load_chores()
+    return loaded
+  end
+
+  local tended, behind, promoter = unpack(call('HMGET', META, 'tended', 'behind', 'promoter'))
+  local gap, interval = now - (tonumber(tended) or 0), upkeep_interval()
+  local soonest = now - gap + interval
+  if gap < 0 or gap >= interval or behind then
+    local more = chores().upkeep(gap)
+    soonest = more and now or now + interval
+  end
   local function visit_by(at) soonest = math.min(soonest, at or soonest) end
 
   local promoted, next_promotion, flood = promote(tonumber(ARGV[2]))
   visit_by(next_promotion)
-  visit_by(expire_indexed())
-  visit_by(expire_plain())
-  local next_tick, crons = fire_ticks()
+  local next_expiry = first_score(EXPIRY)
+  if next_expiry and next_expiry <= now then next_expiry = chores().expire_indexed() end
+  visit_by(next_expiry)
+  if settings.ttl then visit_by(chores().expire_plain()) end
+  local next_tick, crons = first_score(TICKS), nil
+  if next_tick and next_tick <= now then next_tick, crons = chores().fire_ticks() end
   visit_by(next_tick)
   local next_post = first_score(OUTBOX)
   next_post = next_post and math.floor(next_post / 1000)
@@ -23,9 +50,9 @@ return transition(function()
 
   next_visit = soonest
   notes.wake = string.format('%d', soonest)
+  local rest_micros = math.max(soonest * 1000 - now_micros, 1000 * standby(ARGV[3], promoter, promoted))
   return cjson.encode({
-    now = now, rest_micros = math.max(soonest * 1000 - now_micros, 1000 * standby(ARGV[3], promoted)),
-    next_timer = not flood and next_promotion or nil, reclaimed = counts.reclaimed, trimmed = counts.trimmed,
-    outbox = next_post and next_post <= now, crons = crons[1] and crons,
+    now = now, rest_micros = rest_micros, next_timer = not flood and next_promotion or nil,
+    reclaimed = counts.reclaimed, trimmed = counts.trimmed, outbox = next_post and next_post <= now, crons = crons,
   })
 end)

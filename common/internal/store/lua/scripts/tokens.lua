@@ -1,4 +1,4 @@
--- Takes tokens from a queue's rate limit, or gives back those that found no message. Shard 0 keeps
+-- Takes tokens from a queue's rate limit, or gives back those that found no message. One shard keeps
 -- them for the whole queue, as the time at which the next one comes.
 --
 -- ARGV:   revision, caller, number, how many to take, or if negative to give back.
