@@ -11,4 +11,6 @@ func (r *Reaper) NeverPoll()   { r.config.Poll = never }
 
 // NeverGoOnWithout has a slow call waited for, so that a busy machine cannot change the order of things.
 func (c *Consumer) NeverGoOnWithout() { c.config.Patience = never }
-func (r *Reaper) NeverGoOnWithout()   { r.config.Patience = never }
+
+// StallAtOnce has any target that fails count as stalled.
+func (r *Reaper) StallAtOnce() { r.config.Patience = time.Nanosecond }

@@ -17,6 +17,7 @@ import (
 	"github.com/duestream/duestream/common/internal/redistest"
 	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/mq"
+	"github.com/duestream/duestream/common/mqtest"
 )
 
 // stall has the client's calls that match hang until the test ends, and tells of each.
@@ -121,37 +122,87 @@ func TestAShardThatHangsHoldsUpNoOtherPartOfABatch(t *testing.T) {
 	}
 }
 
-func TestATargetThatHangsHoldsUpNoTimersOrOtherTargets(t *testing.T) {
+func TestForwardingThatHangsHoldsUpNoTimers(t *testing.T) {
+	for name, call := range map[string]func(string) bool{
+		"the offer": hasAll("{sick:0}", " take "), "opening the target": hasAll("{sick:0}", " open "), "the bindings": hasAll("hgetall"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.configureQueue("sick", mq.QueueConfig{Bindings: []string{"news"}})
+			r.send(mq.Message{})
+			calls, _ := r.intercept(mq.ConsumerConfig{})
+			running := receive(r, calls)
+			r.ok(running.FollowUp(mq.Message{Topic: "news"}))
+			running.result <- nil
+			r.waitFor("the follow-up", func() bool { return r.stats().Outbox == 1 })
+			reaper := r.peer()
+			stalled := reaper.stall(call)
+			reaper.reap()
+			receive(r, stalled)
+			for range 3 {
+				r.send(mq.Message{When: mq.After(time.Millisecond)})
+				receive(r, calls).result <- nil
+			}
+			equal(r, r.stats().Outbox, 1)
+		})
+	}
+}
+
+// The first call to the target fails, and all that follow hang until it is well.
+func TestATargetThatHasStalledHoldsUpNoOtherUntilItIsWell(t *testing.T) {
 	r := newRig(t)
 	r.configureQueue("sick", mq.QueueConfig{})
 	r.configureQueue("well", mq.QueueConfig{})
-	reaper := r.peer()
-	stalled := reaper.stall(hasAll("{sick:0}", " take "))
-	reaper.reap()
-	r.consume(mq.ConsumerConfig{}, func(_ context.Context, d *mq.Delivery) error {
-		return d.FollowUp(mq.Message{Queue: "sick"}, mq.Message{Queue: "well"})
-	})
-	r.send(mq.Message{})
-	receive(r, stalled)
-	r.sendMany(3, mq.Message{When: mq.After(time.Millisecond)})
-	r.waitFor("only the follow-ups for the target that hangs to be left", func() bool { return r.statsOf("well").Ready == 4 && r.stats().Outbox == 4 })
-	equal(r, len(stalled), 0)
-}
-
-func TestATargetThatIsMerelySlowGetsItsFollowUpsOnce(t *testing.T) {
-	r := newRig(t)
-	reaper := r.peer()
-	reaper.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
-		if hasAll("{far:0}", " take ")(fmt.Sprint(cmd.Args())) {
-			_ = retry.Sleep(ctx, 600*time.Millisecond) // It is the distance.
+	client, recovered := r.peer(), make(chan struct{})
+	var failed atomic.Bool
+	client.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		words := fmt.Sprint(cmd.Args())
+		if hasAll("{sick:0}", " take ")(words) && !failed.Swap(true) {
+			return io.EOF
+		}
+		if strings.Contains(words, "{sick:0}") && failed.Load() {
+			select {
+			case <-recovered:
+			case <-ctx.Done():
+			}
 		}
 		return next(ctx, cmd)
 	}))
-	reaper.reap()
-	r.consume(mq.ConsumerConfig{}, func(_ context.Context, d *mq.Delivery) error { return d.FollowUp(mq.Message{Queue: "far"}) })
-	r.send(mq.Message{})
+	reaper, err := mq.NewReaper(client.Client, mq.ReaperConfig{})
+	r.ok(err)
+	reaper.StallAtOnce()
+	mqtest.Run(t, reaper.Run)
+	r.consume(mq.ConsumerConfig{}, func(_ context.Context, d *mq.Delivery) error {
+		return d.FollowUp(mq.Message{Queue: "sick"}, mq.Message{Queue: "well"})
+	})
+	for sent := int64(1); sent <= 4; sent++ {
+		r.send(mq.Message{})
+		r.waitFor("only the stalled target's to be left", func() bool { return r.statsOf("well").Ready == sent && r.stats().Outbox == sent })
+	}
+	close(recovered)
 	r.drained()
-	equal(r, r.statsOf("far").Ready, 1)
+	equal(r, r.statsOf("sick").Ready, 4)
+}
+
+func TestASlowShardGetsItsTurnThoughAQuickOneCouldFillEveryHandler(t *testing.T) {
+	r := newRig(t)
+	sender := r.peer()
+	sender.sendMany(2, mq.Message{Queue: "far"})
+	sender.send(mq.Message{})
+	r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if hasAll("{far:0}", "xreadgroup", " >]")(fmt.Sprint(cmd.Args())) {
+			_ = retry.Sleep(ctx, 400*time.Millisecond) // It is the distance.
+		}
+		return next(ctx, cmd)
+	}))
+	r.consume(mq.ConsumerConfig{Queues: []string{"far", queue}, Concurrency: 1}, func(ctx context.Context, d *mq.Delivery) error {
+		if d.Queue == "far" {
+			return nil
+		}
+		_ = retry.Sleep(ctx, 300*time.Millisecond) // It is the work, which outlasts the other's read.
+		return mq.Snooze(0)
+	})
+	equal(r, mqtest.WaitUntilDrained(t, sender.Client, "far").Totals, mq.Totals{Sent: 2, Handled: 2})
 }
 
 func TestAReaperFarFromRedisReclaims(t *testing.T) {

@@ -100,7 +100,6 @@ func newMachine(t *rapid.T, rdb *redis.Client, clock *redistest.Clock) *machine 
 	}}}
 	reaper, err := NewReaper(client, ReaperConfig{})
 	check(t, err)
-	reaper.NeverGoOnWithout()
 	m.reaper = reap.New(reaper.config)
 	m.checkpoints, m.schedules, m.outboxes = map[string]string{}, map[string]*modelSchedule{}, map[int][]*modelMessage{}
 	m.shardOf = func(key string) int { return m.queue.ShardOfKey(key).Index }
@@ -135,6 +134,10 @@ func (m *machine) reap(t *rapid.T) {
 			visit, err := m.reaper.Tend(t.Context(), shard, 0)
 			check(t, err)
 			wait = visit.Rest()
+			if visit.Outbox {
+				check(t, m.reaper.Forward(t.Context(), shard))
+				wait = 0
+			}
 			if m.tend(shard.Index); m.replay {
 				m.tend(shard.Index)
 			}

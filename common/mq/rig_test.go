@@ -136,7 +136,12 @@ func (r *rig) consume(config mq.ConsumerConfig, handler mq.Handler) (stop func()
 	}
 	consumer, err := mq.NewConsumer(r.Client, handler, config)
 	r.ok(err)
-	r.tune(consumer)
+	if r.withoutPolling {
+		consumer.NeverPoll()
+	}
+	if r.patient {
+		consumer.NeverGoOnWithout()
+	}
 	return mqtest.Run(r.T, consumer.Run)
 }
 
@@ -144,20 +149,10 @@ func (r *rig) reap() (stop func()) {
 	r.Helper()
 	reaper, err := mq.NewReaper(r.Client, mq.ReaperConfig{})
 	r.ok(err)
-	r.tune(reaper)
-	return mqtest.Run(r.T, reaper.Run)
-}
-
-func (r *rig) tune(loop interface {
-	NeverPoll()
-	NeverGoOnWithout()
-}) {
 	if r.withoutPolling {
-		loop.NeverPoll()
+		reaper.NeverPoll()
 	}
-	if r.patient {
-		loop.NeverGoOnWithout()
-	}
+	return mqtest.Run(r.T, reaper.Run)
 }
 
 // collect runs a consumer whose handler passes on each delivery and succeeds.

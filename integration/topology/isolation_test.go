@@ -47,7 +47,7 @@ func TestAShardWithoutItsReplicaHoldsUpNoOther(t *testing.T) {
 	const each = 10
 	_, err := sender.SendBatch(t.Context(), slices.Repeat([]mq.Message{{Queue: "wide"}}, each*clusterShards))
 	s.OK(err)
-	lagging, healthy := cluster.NodeOf(clusterStream("wide", 1)), int64(0)
+	lagging, healthy := cluster.NodeOf(clusterStream("wide", 1)), 0
 	for shard := range clusterShards {
 		if cluster.NodeOf(clusterStream("wide", shard)) != lagging {
 			healthy += each
@@ -69,5 +69,5 @@ func TestAShardWithoutItsReplicaHoldsUpNoOther(t *testing.T) {
 	s.OK(err)
 	mqtest.Run(t, consumer.Run)
 	s.WaitFor("the other shards' messages", func() bool { return hook.waiting.Load() && s.Stats("wide").Totals.Handled == healthy })
-	site.Equal(s, handled.Load(), healthy)
+	site.Equal(s, int(handled.Load()), healthy)
 }

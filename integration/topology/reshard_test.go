@@ -31,6 +31,8 @@ func TestDeletingAndShrinkingOnACluster(t *testing.T) {
 	run("an old copy does not bring back a shard while shard 0 is away", oldCopyBringsNoShardBack)
 	run("new bindings are not confirmed while the list is away", bindingsNeedTheList)
 	run("a leftover shard does not stop sends while shard 0 is away", leftoverShardStopsNoSend)
+	run("a delete takes leftover shards beyond a gap", deleteTakesLeftoversBeyondAGap)
+	run("a leftover shard 1 does not bring back a deleted queue", leftoverBringsNoQueueBack)
 	for shard := range cluster.Nodes {
 		for lost, losesReply := range map[string]bool{"call": false, "reply": true} {
 			run(fmt.Sprintf("a delete loses each %s of the node of shard %d", lost, shard), func(r *reshardRig) {
@@ -63,7 +65,9 @@ func bindingsNeedTheList(r *reshardRig) {
 	r.createQueue(2)
 	rebind := func(c *mq.QueueConfig) { c.Shards, c.Bindings = 1, []string{"news"} }
 	operator, _ := r.newCutClient(shardBesideList, fromTheStart)
-	r.unavailable(operator.ConfigureQueue(r.Context(), r.queue, rebind))
+	for range 2 { // The repeat changes nothing in shard 0.
+		r.unavailable(operator.ConfigureQueue(r.Context(), r.queue, rebind))
+	}
 
 	r.OK(r.newClient().ConfigureQueue(r.Context(), r.queue, rebind))
 	_, err := r.newClient().Send(r.Context(), mq.Message{Topic: "news", Key: "key", Body: []byte("by-topic")})
@@ -83,6 +87,24 @@ func leftoverShardStopsNoSend(r *reshardRig) {
 	site.Equal(r.Site, r.sendAndFind(sender, clusterKey("key", 1))[:2], "1-")
 }
 
+func deleteTakesLeftoversBeyondAGap(r *reshardRig) {
+	r.createQueue(clusterShards)
+	operator, _ := r.newCutClient(5, fromAction("retire"))
+	r.unavailable(r.shrink(operator))
+	r.OK(r.delete(r.newClient()))
+	site.Equal(r.Site, r.storedShards(), nil)
+}
+
+func leftoverBringsNoQueueBack(r *reshardRig) {
+	r.createQueue(2)
+	operator, _ := r.newCutClient(1, fromAction("retire"))
+	r.unavailable(operator.ConfigureQueue(r.Context(), r.queue, func(c *mq.QueueConfig) { c.Shards = 1 }))
+	r.unavailable(r.delete(operator))
+	r.OK(r.delete(r.newClient()))
+	_, err := r.newClient().QueueConfig(r.Context(), r.queue)
+	site.Equal(r.Site, errors.Is(err, mq.ErrNotFound), true)
+}
+
 func deleteCanBeFinished(r *reshardRig, sender *mq.Client, failed bool) {
 	if failed {
 		r.nothingIsStranded(sender)
@@ -92,17 +114,13 @@ func deleteCanBeFinished(r *reshardRig, sender *mq.Client, failed bool) {
 }
 
 func shrinkCanBeFinished(r *reshardRig, sender *mq.Client, failed bool) {
-	// A shrink that fails after it has written the new number can leave frozen shards, which take no sends.
-	mayLeaveShards := failed && r.shards() == 2
 	if failed {
 		r.nothingIsStranded(sender)
 		r.OK(r.shrink(r.newClient()))
 	}
 	site.Equal(r.Site, r.shards(), 2)
 	r.nothingIsStranded(sender)
-	if !mayLeaveShards {
-		site.Equal(r.Site, r.storedShards(), []int{0, 1})
-	}
+	site.Equal(r.Site, r.storedShards(), []int{0, 1})
 }
 
 // A reshardCluster is shared by tests that each have a namespace. Its nodes stay up, and are away only

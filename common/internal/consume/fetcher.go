@@ -3,12 +3,10 @@ package consume
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store"
 )
 
@@ -23,6 +21,8 @@ const (
 	// at most one read in pollPace.
 	pollPace      = 5 * time.Millisecond
 	maxPollGrowth = 10
+	// maxReservation is how long a shard that was slow, and has now stalled, keeps handlers from others.
+	maxReservation = 2 * time.Second
 )
 
 // A fetcher reads as many messages as the consumer has free handlers, and never more, so a busy
@@ -36,6 +36,7 @@ type fetcher struct {
 	byName   map[string]*queueReader
 	notified chan *queueReader // by a hint; it has room for all
 	anyStale atomic.Bool
+	reserved atomic.Int64 // handlers
 
 	loops sync.WaitGroup
 	stop  context.CancelFunc
@@ -95,26 +96,29 @@ func (f *fetcher) runLoop(ctx context.Context) {
 	f.wake.Notify() // The loop that took over has yet to see what the late call changed.
 }
 
-// call runs a call to Redis without the lock, and has another loop take over if that outlasts its patience.
-func (l *loop) call(patience *retry.Patience, call func() error) error {
+// call runs a call to Redis without the lock, and has another loop take over if that outlasts its
+// patience. One that is expected to be slow gets none. It reports whether the call was slow.
+func (l *loop) call(expectSlow bool, call func() error) (slow bool, err error) {
 	watched := !l.replaced && !l.hasOneShard() // With one, there is nothing else to do meanwhile.
 	if watched {
+		patience := l.Patience
+		if expectSlow {
+			patience = 0
+		}
 		l.loops.Add(1)
-		l.takeover.Reset(patience.Limit(l.Patience))
+		l.takeover.Reset(patience)
 	}
 	l.mu.Unlock()
+	defer l.mu.Lock()
 	start := time.Now()
-	err := call()
-	took := time.Since(start)
+	err = call()
 	if watched {
 		l.replaced = !l.takeover.Stop()
 	}
 	if watched && !l.replaced {
 		l.loops.Done()
 	}
-	l.mu.Lock()
-	patience.Note(took, err != nil && !errors.Is(err, store.ErrStale))
-	return err
+	return watched && time.Since(start) > l.Patience, err
 }
 
 // step makes the call to Redis that is most pressing, or else waits until there may be one.
@@ -167,8 +171,22 @@ func (f *fetcher) hasOneShard() bool {
 	return len(f.queues) == 1 && (first == nil || len(first.Shards) == 1)
 }
 
-// free counts the handlers that have nothing to do.
-func (f *fetcher) free() int { return f.Concurrency - int(f.running.Load()) }
+// free counts the handlers that have nothing to do, and are not kept for a read that is on its way.
+func (f *fetcher) free() int { return f.Concurrency - int(f.running.Load()+f.reserved.Load()) }
+
+// reserve keeps handlers free until release is called, or for maxReservation.
+func (f *fetcher) reserve(count int) (release func()) {
+	f.reserved.Add(int64(count))
+	free := sync.OnceFunc(func() {
+		f.reserved.Add(-int64(count))
+		f.wake.Notify()
+	})
+	expiry := time.AfterFunc(maxReservation, free)
+	return func() {
+		expiry.Stop()
+		free()
+	}
+}
 
 func (f *fetcher) poll() time.Duration {
 	return min(max(time.Duration(max(f.shardCount, len(f.queues)))*pollPace, f.Poll), maxPollGrowth*f.Poll)

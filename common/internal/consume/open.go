@@ -50,11 +50,11 @@ func (l *loop) open(ctx context.Context, q *queueReader) bool {
 	var queue *store.Queue
 	q.stale.Store(false)
 	q.opening = true
-	err := l.call(&q.patience, func() (err error) {
+	slow, err := l.call(q.slow, func() (err error) {
 		queue, err = l.Store.Open(ctx, q.name, store.Create)
 		return err
 	})
-	q.opening = false
+	q.opening, q.slow = false, slow
 	now := time.Now()
 	switch {
 	case ctx.Err() != nil:

@@ -22,7 +22,7 @@ type queueReader struct {
 	opening  bool
 	reopenAt time.Time
 	backoff  retry.Backoff
-	patience retry.Patience
+	slow     bool      // to open, last time
 	turn     int       // the shard that was read last
 	tokensAt time.Time // when the rate limit next has any
 
@@ -67,7 +67,7 @@ func (q *queueReader) next(now time.Time) (*shardReader, time.Time) {
 	}
 	for step := range q.queue.Shards {
 		switch shard := q.shards[(q.turn+1+step)%len(q.queue.Shards)]; {
-		case shard.calling:
+		case shard.calling || shard.failed:
 		case shard.stalled(now):
 			latest = earlier(latest, now.Add(defaultPoll/10))
 		case shard.hinted.Load() || !now.Before(shard.readAt):

@@ -31,14 +31,23 @@ func (l *loop) read(ctx context.Context, q *queueReader, shard *shardReader, cou
 	shard.hinted.Store(false)
 	shard.calling, q.turn = true, shard.shard.Index
 	b := batch{queue: q.queue}
-	err := l.call(&shard.patience, func() error { return shard.fetch(ctx, &b, count, block) })
+	release := func() {}
+	if shard.slow && shard.hasBacklog {
+		// Quicker shards would take the handlers while it reads, every time. So it keeps some of them.
+		count = min(count, (l.Concurrency+1)/2)
+		release = l.reserve(count)
+	}
+	slow, err := l.call(shard.slow, func() error { return shard.fetch(ctx, &b, count, block) })
+	release()
+	shard.slow, shard.hasBacklog = slow && err == nil, len(b.entries) > 0
 	now := time.Now()
 	shard.calling, shard.readAt = false, time.Time{}
 	if b.tokenWait > 0 { // It looks again within the poll interval, since another replica may give some back.
 		q.tokensAt = now.Add(min(b.tokenWait, l.Poll))
 	}
 	if err != nil {
-		l.readFailed(ctx, q, shard, err)
+		shard.failed, l.suspects = true, append(l.suspects, shard)
+		l.noteFailure(ctx, shard, err)
 	} else if b.drained && block == 0 {
 		shard.readAt = now.Add(l.poll())
 	}
@@ -74,7 +83,7 @@ func (f *fetcher) start(q *queueReader, shard *shardReader, b *batch, allowed bo
 		t := &tasks[i]
 		expires := t.entry.Expires(b.queue.Settings.TTL)
 		switch refused := refusal(b.queue, t.entry); {
-		case !allowed || free == 0: // If the read was late, other shards may have taken its handlers.
+		case !allowed || free <= 0: // If the read was late, other shards may have taken its handlers.
 			t.end(Outcome{Verdict: store.Returned})
 		case refused.Err != nil:
 			t.end(refused)
@@ -92,16 +101,14 @@ func (f *fetcher) start(q *queueReader, shard *shardReader, b *batch, allowed bo
 	f.letQuickHandlersFinish()
 }
 
-func (f *fetcher) readFailed(ctx context.Context, q *queueReader, shard *shardReader, err error) {
+// noteFailure puts off the next call to a shard.
+func (f *fetcher) noteFailure(ctx context.Context, shard *shardReader, err error) {
 	if mustReopen(err) {
-		q.markStale()
+		shard.queue.markStale()
 	} else if ctx.Err() == nil {
-		f.Outage.Failed("read queue "+q.name, err)
+		f.Outage.Failed("read queue "+shard.queue.name, err)
 	}
 	shard.readAt = time.Now().Add(shard.backoff.Next())
-	if !slices.Contains(f.suspects, shard) {
-		f.suspects = append(f.suspects, shard)
-	}
 }
 
 // mustReopen reports whether an error shows that a queue is not as it was when it was opened.
@@ -126,16 +133,22 @@ func (f *fetcher) nextSuspect(now time.Time) (*shardReader, time.Time) {
 	return nil, next
 }
 
+// clearSuspect lets a shard be read again once it is well. Nobody waits for that, and since it takes no
+// messages, many shards can recover at once.
 func (l *loop) clearSuspect(ctx context.Context, shard *shardReader) {
-	// Only a read shows that the shard is well again, so what this call teaches is not kept.
-	patience := shard.patience
 	shard.calling = true
-	err := l.call(&patience, func() error { return shard.returnUnseen(ctx) })
+	_, err := l.call(true, func() error {
+		if err := shard.returnUnseen(ctx); err != nil {
+			return err
+		}
+		return shard.shard.Probe(ctx)
+	})
 	shard.calling = false
 	if err == nil || mustReopen(err) { // With its group gone, nothing is pending.
+		shard.failed = false
 		l.suspects = slices.DeleteFunc(l.suspects, func(other *shardReader) bool { return other == shard })
 	} else {
-		shard.readAt = time.Now().Add(shard.backoff.Next())
+		l.noteFailure(ctx, shard, err)
 	}
 	l.scheduler.place(shard.queue, time.Now())
 }

@@ -23,10 +23,12 @@ type shardReader struct {
 	askedForHints atomic.Bool // since its queue last changed
 	suspect       atomic.Bool // entries may be pending that are not in held: a read failed, or is being confirmed
 	// Only the fetcher uses these.
-	calling  bool // a call of the fetcher's is in flight
-	readAt   time.Time
-	backoff  retry.Backoff
-	patience retry.Patience
+	calling    bool // a call of the fetcher's is in flight
+	readAt     time.Time
+	backoff    retry.Backoff
+	failed     bool // its last read did, and it has not answered a probe since
+	slow       bool // its last read was
+	hasBacklog bool // its last read found something
 
 	mu             sync.Mutex
 	held           map[string]*task // by entry id, from the read until they are settled

@@ -20,10 +20,10 @@ type offer struct {
 	err      error
 }
 
-// forward moves some messages from a shard's outbox to their targets. It may be cut short anywhere,
+// Forward moves some messages from a shard's outbox to their targets. It may be cut short anywhere,
 // or run by several reapers at once: a target takes each message once, and the outbox lets go of it
 // only after that.
-func (r *Reaper) forward(ctx context.Context, source *store.Shard) error {
+func (r *Reaper) Forward(ctx context.Context, source *store.Shard) error {
 	posted, readAt, err := source.ReadOutbox(ctx)
 	if err != nil || len(posted) == 0 {
 		return err
@@ -51,7 +51,7 @@ func (r *Reaper) forward(ctx context.Context, source *store.Shard) error {
 		o := taken[i]
 		gone := slices.DeleteFunc(o.messages, func(message *store.Forwarded) bool { return message.From.Fate != store.Delivered })
 		// Failing this, the shard forgets them in a week.
-		_ = r.targets.call(o.shard, func() error { return o.shard.ReleaseForwarded(ctx, gone) })
+		_ = r.targets.call(ctx, o.shard, func() error { return o.shard.ReleaseForwarded(ctx, gone) })
 	})
 	return nil
 }
@@ -98,7 +98,7 @@ func (r *Reaper) offerToQueue(ctx context.Context, name, readAt string, messages
 		}
 		r.Store.Conn.FanOut(len(offers), func(i int) {
 			shard, part := offers[i].shard, offers[i].messages
-			offers[i].err = r.targets.call(shard, func() error { return shard.TakeForwarded(ctx, readAt, part) })
+			offers[i].err = r.targets.call(ctx, shard, func() error { return shard.TakeForwarded(ctx, readAt, part) })
 		})
 		if slices.ContainsFunc(offers, func(o offer) bool { return errors.Is(o.err, store.ErrStale) }) {
 			return store.ErrStale

@@ -2,14 +2,13 @@
 //
 // A scheduler decides when each shard is visited. A visit is one script that fires timers, takes back
 // leases, expires and sweeps, and then the two jobs that Lua cannot do: reading cron, and forwarding
-// the outbox to other shards.
+// the outbox to other shards. Forwarding runs beside the visits, so no timer waits for another shard.
 package reap
 
 import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/duestream/duestream/common/internal/millis"
@@ -20,8 +19,8 @@ import (
 // Config is a reaper's, checked and with its defaults filled in. Package mq documents the settings.
 type Config struct {
 	FloodRate int
-	// Poll is how often it looks for queues whose hint was lost. Patience is how long a shard's timers
-	// and its other follow-ups wait for one target. Only tests set these.
+	// Poll is how often it looks for queues whose hint was lost. Patience is how long a call to the
+	// target of a follow-up must take to fail, for that to count as stalled. Only tests set these.
 	Poll, Patience time.Duration
 
 	Store  *store.Store
@@ -38,22 +37,22 @@ type Reaper struct {
 // New does not contact Redis.
 func New(config Config) *Reaper {
 	config.Poll, config.Patience = cmp.Or(config.Poll, time.Second), cmp.Or(config.Patience, 500*time.Millisecond)
-	return &Reaper{Config: config, targets: targets{usual: config.Patience, outage: config.Outage, slow: map[shardID]*target{}}}
+	return &Reaper{Config: config, targets: targets{patience: config.Patience}}
 }
 
 // Run visits each shard whenever it needs it, until ctx ends.
 func (r *Reaper) Run(ctx context.Context) {
-	defer r.targets.calls.Wait()
+	defer r.targets.probes.Wait()
 	s := newScheduler(r)
 	stopListening := r.Store.ListenAsReaper(s.onHint)
 	defer stopListening()
-	var goroutines sync.WaitGroup
-	defer goroutines.Wait()
-	goroutines.Go(func() { s.discover(ctx) })
-	s.run(ctx, &goroutines)
+	defer s.goroutines.Wait()
+	s.goroutines.Go(func() { s.discover(ctx) })
+	s.run(ctx)
 }
 
-// Tend makes one visit to a shard. The pace is that of store.Shard.Tend.
+// Tend makes one visit to a shard. The pace is that of store.Shard.Tend. If the outbox has messages
+// that are due, the caller must Forward them and then visit again.
 func (r *Reaper) Tend(ctx context.Context, shard *store.Shard, pace int) (store.Visit, error) {
 	visit, err := shard.Tend(ctx, pace)
 	if visit.Reclaimed > 0 {
@@ -64,9 +63,6 @@ func (r *Reaper) Tend(ctx context.Context, shard *store.Shard, pace int) (store.
 	}
 	if err == nil && len(visit.Crons) > 0 {
 		err = r.fireCrons(ctx, shard, visit)
-	}
-	if err == nil && visit.Outbox {
-		err = r.forward(ctx, shard)
 	}
 	return visit, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/duestream/duestream/common/internal/limit"
 	"github.com/duestream/duestream/common/internal/pool"
+	"github.com/duestream/duestream/common/internal/retry"
 	"github.com/duestream/duestream/common/internal/store"
 	"github.com/duestream/duestream/common/internal/wheel"
 )
@@ -47,6 +48,8 @@ const (
 // behind the others, so a flood in one holds up no other.
 type scheduler struct {
 	*Reaper
+	goroutines       sync.WaitGroup
+	forwarding       sync.Map // of the shardIDs whose outboxes are being forwarded
 	wake, rediscover pool.Signal
 	skipped          sync.Map // the names of queues in a newer format, which have been logged
 
@@ -74,7 +77,7 @@ type visit struct {
 	pressing bool
 }
 
-func (s *scheduler) run(ctx context.Context, goroutines *sync.WaitGroup) {
+func (s *scheduler) run(ctx context.Context) {
 	visitors := pool.New()
 	defer visitors.Close()
 	timer := time.NewTimer(0)
@@ -82,9 +85,9 @@ func (s *scheduler) run(ctx context.Context, goroutines *sync.WaitGroup) {
 	for {
 		due, sleep := s.takeDue()
 		for _, shard := range due {
-			goroutines.Add(1)
+			s.goroutines.Add(1)
 			visitors.Go(func() {
-				defer goroutines.Done()
+				defer s.goroutines.Done()
 				slow := time.AfterFunc(slowVisit, s.freeSlot)
 				s.plan(s.visit(ctx, shard))
 				inTime := slow.Stop()
@@ -181,6 +184,9 @@ func (s *scheduler) visit(ctx context.Context, shard shardID) visit {
 		// Counting from the call, and not from its reply, allows for the next call's way to Redis.
 		called := time.Now()
 		found, err := s.Tend(ctx, queue.Shards[shard.index], s.pace(called))
+		if err == nil && found.Outbox {
+			s.startForwarding(ctx, queue.Shards[shard.index])
+		}
 		done.next = called.Add(found.Rest())
 		done.pressing = found.NextTimer != 0 && found.NextTimer-found.Now <= closeTimers.Milliseconds()
 		return err
@@ -202,6 +208,25 @@ func (s *scheduler) visit(ctx context.Context, shard shardID) visit {
 		done.next = time.Now().Add(revisitAfterError)
 	}
 	return done
+}
+
+// startForwarding does nothing if the shard's outbox is being forwarded. That ends with another visit.
+func (s *scheduler) startForwarding(ctx context.Context, shard *store.Shard) {
+	id := shardID{shard.Queue, shard.Index}
+	_, already := s.forwarding.LoadOrStore(id, true)
+	if already {
+		return
+	}
+	s.goroutines.Go(func() {
+		if err := s.Forward(ctx, shard); err != nil && ctx.Err() == nil {
+			if !errors.Is(err, store.ErrStale) {
+				s.Outage.Failed("forward messages from queue "+shard.Queue, err)
+			}
+			_ = retry.Sleep(ctx, revisitAfterError) // If ctx ends, so do the visits.
+		}
+		s.forwarding.Delete(id)
+		s.onHint(store.Hint{Kind: store.HintWake, Queue: shard.Queue, Shard: shard.Index})
+	})
 }
 
 // onHint brings a shard's visit forward, whether or not its queue is known yet. After hints may have

@@ -1,7 +1,7 @@
 package reap
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -11,82 +11,39 @@ import (
 	"github.com/duestream/duestream/common/internal/store"
 )
 
-// errStalled is not logged. If the call fails in the end, its own error is.
-var errStalled = errors.New("a shard is slow to answer")
+// errStalled is not logged, since the error that showed the stall was.
+var errStalled = errors.New("the shard has stalled")
 
-// targets keeps a shard that has stalled from holding up those that forward to it.
+// targets keeps a shard that has stalled from holding up an outbox time after time. Once a call to it has
+// failed slowly, it gets no messages until it has answered a probe, for which nobody waits.
 type targets struct {
-	usual  time.Duration // patience
-	outage *retry.Outage
-	calls  sync.WaitGroup
-
-	mu sync.Mutex
-	// slow has only the shards whose last call was slow or failed.
-	slow map[shardID]*target
+	patience time.Duration
+	probes   sync.WaitGroup
+	stalled  sync.Map // of shardID
 }
 
-type target struct {
-	patience retry.Patience
-	late     int // calls that nobody waits for any more
-}
-
-// call gives up on a call that outlasts its patience, and leaves it running. Until that has ended, the
-// shard gets no other. The messages stay in the outbox, and offering them again is harmless.
-func (t *targets) call(shard *store.Shard, call func() error) error {
+func (t *targets) call(ctx context.Context, shard *store.Shard, call func() error) error {
 	id := shardID{shard.Queue, shard.Index}
-	t.mu.Lock()
-	state := cmp.Or(t.slow[id], &target{})
-	stalled, patience := state.late > 0, state.patience.Limit(t.usual)
-	t.mu.Unlock()
-	if stalled {
+	if _, stalled := t.stalled.Load(id); stalled {
 		return errStalled
 	}
-
-	done, gaveUp := make(chan error), make(chan struct{})
-	t.calls.Go(func() {
-		start := time.Now()
-		err := call()
-		took := time.Since(start)
-		select {
-		case done <- err:
-			t.note(id, took, err, 0)
-		case <-gaveUp:
-			t.note(id, took, err, 1)
-			if errors.Is(err, errkind.ErrUnavailable) {
-				t.outage.Failed("forward messages", store.InQueue(shard.Queue, err))
-			}
+	start := time.Now()
+	err := call()
+	if errors.Is(err, errkind.ErrUnavailable) && time.Since(start) >= t.patience {
+		_, known := t.stalled.LoadOrStore(id, true)
+		if !known {
+			t.probes.Go(func() { t.awaitRecovery(ctx, shard) })
 		}
-	})
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
-	select {
-	case err := <-done:
-		return err
-	case <-timer.C:
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.state(id).late++
-	close(gaveUp)
-	return errStalled
+	return err
 }
 
-// note records how a call went, of which lateCalls says whether anyone was still waiting.
-func (t *targets) note(id shardID, took time.Duration, err error, lateCalls int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	state := t.state(id)
-	state.late -= lateCalls
-	// Only a failure that took its time is worth not waiting for again.
-	state.patience.Note(took, err != nil && took >= t.usual)
-	if state.late == 0 && state.patience.Limit(t.usual) == t.usual {
-		delete(t.slow, id)
+func (t *targets) awaitRecovery(ctx context.Context, shard *store.Shard) {
+	defer t.stalled.Delete(shardID{shard.Queue, shard.Index})
+	for backoff := (retry.Backoff{}); ctx.Err() == nil; {
+		if err := shard.Probe(ctx); !errors.Is(err, errkind.ErrUnavailable) {
+			return
+		}
+		_ = backoff.Wait(ctx) // The loop sees that ctx has ended.
 	}
-}
-
-func (t *targets) state(id shardID) *target {
-	if t.slow[id] == nil {
-		t.slow[id] = &target{}
-	}
-	return t.slow[id]
 }

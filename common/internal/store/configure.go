@@ -15,14 +15,14 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 		return err
 	}
 	// These span the tries, since a write whose reply was lost looks like another client's.
-	mostShards, rebound := 0, false
+	var changed, leavesWork bool
 	err := s.WithQueue(ctx, name, Create, func(queue *Queue) error {
 		settings := queue.Settings
 		if err := edit(&settings); err != nil || reflect.DeepEqual(settings, queue.Settings) {
 			return err
 		}
-		mostShards = max(mostShards, len(queue.Shards))
-		rebound = rebound || !slices.Equal(settings.Bindings, queue.Settings.Bindings)
+		changed = true
+		leavesWork = leavesWork || settings.Shards < queue.Settings.Shards || !slices.Equal(settings.Bindings, queue.Settings.Bindings)
 		edited := versioned{revision: queue.Shards[0].revision, settings: queue.encodeSettings(settings)}
 		if settings.Shards != queue.Settings.Shards {
 			return reshard(ctx, queue, edited)
@@ -32,13 +32,39 @@ func (s *Store) Configure(ctx context.Context, name string, edit func(*Settings)
 	})
 	// Opening copies the settings to the other shards, and thaws those of a failed reshard.
 	queue, openErr := s.Open(ctx, name, Create)
-	err = cmp.Or(err, openErr)
-	if err == nil && rebound { // Opening does not insist on this.
-		err = s.register(ctx, name, queue.Shards[0].revision, queue.Settings.Bindings)
+	if err := cmp.Or(err, openErr); err != nil || changed && !leavesWork {
+		return err
 	}
-	if err == nil && mostShards > len(queue.Shards) {
-		err = s.retire(ctx, queue, mostShards)
+	// An edit that changes nothing may be the repeat of one that was cut short.
+	first, err := queue.Shards[0].settings(ctx, "peek", versioned{})
+	switch {
+	case first.unfinished != unfinished{}:
+		return s.complete(ctx, queue, first.unfinished)
+	case leavesWork && !errors.Is(err, errLocked):
+		return err
 	}
+	return nil
+}
+
+// unfinished is what is left to do of a change that shard 0 already has.
+type unfinished struct {
+	MostShards int  `json:"most_shards"` // that the queue has had, some of which may not be deleted yet
+	Rebound    bool // its bindings may not be listed yet
+}
+
+func (s *Store) complete(ctx context.Context, queue *Queue, left unfinished) error {
+	first := queue.Shards[0]
+	if left.Rebound { // Opening does not insist on this.
+		if err := s.register(ctx, queue.Name, first.revision, queue.Settings.Bindings); err != nil {
+			return err
+		}
+	}
+	if left.MostShards > len(queue.Shards) {
+		if err := s.retire(ctx, queue, left.MostShards); err != nil {
+			return err
+		}
+	}
+	_, err := first.settings(ctx, "complete", versioned{revision: first.revision})
 	return err
 }
 
@@ -70,19 +96,27 @@ func reshard(ctx context.Context, queue *Queue, edited versioned) error {
 	return err
 }
 
-// retire deletes the shards past a queue's last: those that it is known to have had, and any that
-// follow them, which a client that died has left.
+// retire deletes the shards past a queue's last. It insists on those that the queue is known to have had.
+// Any that follow them were left by a release that kept no note.
 func (s *Store) retire(ctx context.Context, queue *Queue, had int) error {
-	for index := len(queue.Shards); index < MaxShards; index++ {
-		_, err := s.newShard(queue.Name, index, anyRevision).settings(ctx, "retire", versioned{revision: queue.Shards[0].revision})
-		if err != nil && index >= had {
-			break
-		}
-		if err != nil && !errors.Is(err, ErrNoQueue) {
+	retire := func(shard *Shard) error {
+		_, err := shard.settings(ctx, "retire", versioned{revision: queue.Shards[0].revision})
+		return err
+	}
+	var known []*Shard
+	for index := len(queue.Shards); index < had; index++ {
+		known = append(known, s.newShard(queue.Name, index, anyRevision))
+	}
+	err := EachShard(known, func(shard *Shard) error {
+		if err := retire(shard); !errors.Is(err, ErrNoQueue) {
 			return err
 		}
+		return nil
+	})
+	for index, past := len(queue.Shards)+len(known), err; past == nil && index < MaxShards; index++ {
+		past = retire(s.newShard(queue.Name, index, anyRevision))
 	}
-	return nil
+	return err
 }
 
 // Delete removes a queue with all that it holds. Shard 0 goes last, so that a delete which is cut
@@ -90,10 +124,17 @@ func (s *Store) retire(ctx context.Context, queue *Queue, had int) error {
 func (s *Store) Delete(ctx context.Context, name string) error {
 	defer s.queues.Delete(name)
 	return s.WithQueue(ctx, name, Existing, func(queue *Queue) error {
-		if err := s.retire(ctx, queue, len(queue.Shards)); err != nil {
+		first := queue.Shards[0]
+		found, err := first.settings(ctx, "peek", versioned{})
+		if err != nil && !errors.Is(err, errLocked) {
 			return err
 		}
-		first := queue.Shards[0]
+		if found.revision != first.revision {
+			return ErrStale
+		}
+		if err := s.retire(ctx, queue, found.unfinished.MostShards); err != nil {
+			return err
+		}
 		lock, err := first.settings(ctx, "condemn", versioned{revision: first.revision})
 		if err != nil {
 			return err

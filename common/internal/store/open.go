@@ -174,7 +174,10 @@ func (s *Store) seed(ctx context.Context, name string, create bool) (versioned, 
 }
 
 // versioned is settings as JSON, with their revision, and the claim on a shard that has none yet.
-type versioned struct{ revision, settings, claim string }
+type versioned struct {
+	revision, settings, claim string
+	unfinished                unfinished // only in a reply from shard 0
+}
 
 func (v versioned) newerThan(other versioned) bool {
 	return parseScore(v.revision) > parseScore(other.revision)
@@ -192,10 +195,13 @@ var settingsRefusals = map[string]error{
 }
 
 func (s *Shard) settings(ctx context.Context, action string, given versioned) (versioned, error) {
-	type answer struct{ Status, Revision, Settings, Claim string }
+	type answer struct {
+		Status, Revision, Settings, Claim string
+		unfinished
+	}
 	reply, err := parseJSON[answer](s.run(ctx, settingsScript, anyRevision, action, given.revision, given.settings, given.claim).Text())
 	if err != nil {
 		return versioned{}, err
 	}
-	return versioned{revision: reply.Revision, settings: reply.Settings, claim: reply.Claim}, settingsRefusals[reply.Status]
+	return versioned{revision: reply.Revision, settings: reply.Settings, claim: reply.Claim, unfinished: reply.unfinished}, settingsRefusals[reply.Status]
 }

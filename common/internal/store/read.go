@@ -104,6 +104,12 @@ type replyError string
 func (e replyError) Error() string { return string(e) }
 func (replyError) RedisError()     {}
 
+// Probe changes nothing, and succeeds only if the shard could take any call: its node answers, all its
+// keys are there, and its replicas keep up if they are waited for.
+func (s *Shard) Probe(ctx context.Context) error {
+	return s.run(ctx, script{Script: settingsScript.Script, durable: true}, anyRevision, "peek").Err()
+}
+
 // AskForHints has the shard send HintReady from now on. Consumers that block in Read need none.
 func (s *Shard) AskForHints(ctx context.Context) error {
 	return s.run(ctx, hintingScript, anyRevision).Err()

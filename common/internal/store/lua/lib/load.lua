@@ -9,7 +9,7 @@ local PLAIN_FIELDS = {
 }
 local NOT_PLAIN = ' id due key ttl dedupe spent lost error since to deaths copies reason died foreign '
 
--- A field that this release does not know may be a later one's, and is kept as it is.
+-- A field that this release does not know may be a later one's, and is kept.
 local function fits_plain(name, value)
   local expected = PLAIN_FIELDS[name]
   if expected == 'number' then return type(value) == 'number' and value >= 1 and value < 1e14 end

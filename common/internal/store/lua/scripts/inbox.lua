@@ -1,7 +1,8 @@
 -- The target's side of forwarding, which takes each message once however often it is offered.
 --
 -- A message's token is random, so it is new even if its source was rolled back or made again. The
--- token is kept for a week, in case the reaper dies before the source lets go of the message. Once
+-- token is kept for a week from the last offer, in case
+-- the reaper dies before the source lets go of the message. Once
 -- the source has, only a reaper that read the message earlier can offer it, and its offer runs out
 -- before the token does.
 --
@@ -18,10 +19,8 @@ local function take()
   allow_at_maxmemory()
   for i = 4, #ARGV, 4 do
     local token = 'token:' .. ARGV[i]
-    if not call('ZSCORE', SWEEP, token) then
-      admit(cjson.decode(ARGV[i + 2]), ARGV[i + 3], cjson.decode(ARGV[i + 1]), true)
-      call('ZADD', SWEEP, now + KEEP_TIME, token)
-    end
+    if not call('ZSCORE', SWEEP, token) then admit(cjson.decode(ARGV[i + 2]), ARGV[i + 3], cjson.decode(ARGV[i + 1]), true) end
+    call('ZADD', SWEEP, now + KEEP_TIME, token)
     if over_budget() then return i / 4 end
   end
   return (#ARGV - 3) / 4

@@ -8,9 +8,12 @@
 -- messages that nobody reads. So a copy first claims an absent shard, and makes it only when its
 -- client has read shard 0 again and the claim still stands. Freezing and deleting drop claims.
 --
+-- A change is not over when shard 0 has it: shards that were dropped must be deleted, and new bindings
+-- listed. Shard 0 notes what is left to do, as `most_shards` and `rebound`, so that any client can finish it.
+--
 -- ARGV:   '', action, revision, settings, claim. The actions are the functions in `actions`.
--- Result: JSON {status, revision, settings, claim}, where status is ok, absent, unopened, locked, changed,
---         occupied or claimed.
+-- Result: JSON {status, revision, settings, claim, most_shards, rebound}, where status is ok, absent,
+--         unopened, locked, changed, occupied or claimed.
 --- include shard, maxmemory, transition, clock, settings, homes, trimmed
 
 local LOCK_TIME = 5000
@@ -101,7 +104,16 @@ end
 -- On shard 0: writes new settings over the given revision.
 function actions.update()
   if revision ~= given_revision then return 'changed' end
+  local old = settings
   write(next_revision(), given_settings)
+  local most_shards = math.max(old.shards, tonumber(call('HGET', META, 'most_shards')) or 0)
+  if most_shards > settings.shards then call('HSET', META, 'most_shards', most_shards) end
+  if table.concat(old.bindings or {}, ' ') ~= table.concat(settings.bindings or {}, ' ') then call('HSET', META, 'rebound', 1) end
+end
+
+-- On shard 0: notes that nothing is left to do for the given revision.
+function actions.complete()
+  if revision == given_revision then call('HDEL', META, 'most_shards', 'rebound') end
 end
 
 -- On shard 0: stops all sends while the queue is empty.
@@ -153,6 +165,8 @@ function actions.retire()
 end
 
 local status = actions[action]()
+local claim, most_shards, rebound = unpack(call('HMGET', META, 'claim', 'most_shards', 'rebound'))
 return cjson.encode({
-  status = status or 'ok', revision = revision or nil, settings = stored_settings or nil, claim = call('HGET', META, 'claim') or nil,
+  status = status or 'ok', revision = revision or nil, settings = stored_settings or nil, claim = claim or nil,
+  most_shards = tonumber(most_shards), rebound = rebound and true,
 })

@@ -45,7 +45,8 @@ return transition(function()
   visit_by(next_tick)
   local next_post = first_score(OUTBOX)
   next_post = next_post and math.floor(next_post / 1000)
-  visit_by(next_post)
+  local outbox_due = next_post and next_post <= now
+  if not outbox_due then visit_by(next_post) end -- Else the reaper comes back when it has forwarded them.
   visit_by(wake_at) -- for what this visit has itself placed
 
   next_visit = soonest
@@ -53,6 +54,6 @@ return transition(function()
   local rest_micros = math.max(soonest * 1000 - now_micros, 1000 * standby(ARGV[3], promoter, promoted))
   return cjson.encode({
     now = now, rest_micros = rest_micros, next_timer = not flood and next_promotion or nil,
-    reclaimed = counts.reclaimed, trimmed = counts.trimmed, outbox = next_post and next_post <= now, crons = crons,
+    reclaimed = counts.reclaimed, trimmed = counts.trimmed, outbox = outbox_due, crons = crons,
   })
 end)
