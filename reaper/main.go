@@ -19,7 +19,7 @@ func main() {
 		Details:  "It tends every queue of the namespace. One reaper is enough, and any number may run at once.",
 		Examples: []string{"reaper run", "reaper run --redis redis://127.0.0.1:6380 --namespace shop", "reaper run --metrics-listen 127.0.0.1:7390 --log-format json"},
 		Flags: []cli.Flag{cliapp.Flag(&config.FloodRate, "flood-rate",
-			"while other queues have timers coming due, make about `N` overdue messages of a shard ready each second (default: 10000)", units.ParsePositive)},
+			"while other queues have timers coming due, make about `N` overdue messages of a shard ready each second (default: 40000)", units.ParsePositive)},
 		Run: func(ctx context.Context, env *cliapp.Env) error { return run(ctx, env, config) },
 	}))
 }

@@ -15,7 +15,7 @@ type ReaperConfig struct {
 	// FloodRate is about how many overdue messages a shard makes ready each second while another has
 	// timers coming due, which a flood at full speed would make a few milliseconds late. What comes due
 	// meanwhile is added, so a flood always shrinks. It is from 1,000 to 250,000, which is no bound, and
-	// the default is 10,000.
+	// the default is 40,000.
 	FloodRate int
 }
 
@@ -33,7 +33,7 @@ func NewReaper(client *Client, cfg ReaperConfig) (*Reaper, error) {
 	if client == nil {
 		return nil, errkind.Errorf(ErrInvalid, "a reaper needs a client")
 	}
-	cfg.FloodRate = cmp.Or(cfg.FloodRate, 10_000)
+	cfg.FloodRate = cmp.Or(cfg.FloodRate, 40_000)
 	if err := limit.Range("flood rate", cfg.FloodRate, 1000, 250_000); err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func TestTheFaultHarnessCatchesAMissingGuard(t *testing.T) {
 		},
 		"replay guard": {
 			program: "producer",
-			edits:   []luaEdit{{"lib/once.lua", "  if last_call then\n", "  if false then\n"}},
+			edits:   []luaEdit{{"lib/replay.lua", "  if last_call then\n", "  if false then\n"}},
 			fault:   faults.LoseReplies,
 			want:    []faults.Breach{faults.Twice, faults.WrongTotals},
 		},

@@ -82,6 +82,7 @@ func NewNonce() string {
 		nonce[i] = nonceAlphabet[random%uint64(len(nonceAlphabet))]
 		random /= uint64(len(nonceAlphabet))
 	}
+	nonce[0] = min(nonce[0], 'y') // lib/ids.lua counts up from it, and must not run out.
 	return string(nonce[:])
 }
 

@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-var sendScript = newDurableScript("send")
+var (
+	sendScript  = newDurableScript("send")
+	timerScript = newDurableScript("timer")
+)
 
 // Outgoing is a message to send. Its envelope has a due time if that is fixed.
 type Outgoing struct {
@@ -82,6 +85,15 @@ type scriptOptions struct {
 // those of large messages.
 func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, error) {
 	results := make([]Sent, 0, len(messages))
+	if m := messages[0]; len(messages) == 1 && (m.Options.Delay > 0 || m.Envelope.Due > 0) && !m.Options.Replace && !s.expires(m) {
+		reply, err := s.runOnce(ctx, timerScript, NewNonce(), &m.Envelope.Key, &m.Options.Delay, &m.Envelope.Due, string(m.Envelope.Fields()), m.Body)
+		if err != nil {
+			return nil, err
+		}
+		if reply != "" {
+			return append(results, s.parseSent(reply, "")), nil
+		}
+	}
 	for len(results) < len(messages) {
 		nonce := NewNonce()
 		reply, err := s.runOnce(ctx, sendScript, s.sendArgs(nonce, messages[len(results):])...)
@@ -95,6 +107,8 @@ func (s *Shard) sendBatch(ctx context.Context, messages []*Outgoing) ([]Sent, er
 	return results, nil
 }
 
+func (s *Shard) expires(message *Outgoing) bool { return s.queueHasTTL || message.Envelope.TTL > 0 }
+
 func (s *Shard) sendArgs(nonce string, messages []*Outgoing) []any {
 	args := append(make([]any, 0, 1+4*len(messages)), nonce)
 	var last scriptOptions
@@ -102,7 +116,7 @@ func (s *Shard) sendArgs(nonce string, messages []*Outgoing) []any {
 	for _, message := range messages {
 		var encoded any = ""
 		if !message.IsPlain() {
-			options := scriptOptions{message.Options, message.Envelope.Due, s.queueHasTTL || message.Envelope.TTL > 0}
+			options := scriptOptions{message.Options, message.Envelope.Due, s.expires(message)}
 			if lastEncoded == nil || options != last {
 				last, lastEncoded = options, must(json.Marshal(options))
 			}

@@ -5,13 +5,14 @@
 //	--- include shard, clock
 //
 // stands for those files of lib/, each of which is put in only once. Redis defines a script's
-// functions anew at every call, so a script pays for just the files that it names.
+// functions anew at every call, so those that the script never calls are left out.
 package lua
 
 import (
 	"embed"
-	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -32,21 +33,12 @@ type Script struct {
 	Keys []int
 }
 
-var (
-	comment = regexp.MustCompile(`(?m)(^|\s)--.*$`)
-	keyName = regexp.MustCompile(`\b[A-Z_]+\b`)
-)
-
 // Load assembles a file of scripts/. It panics if that or one of its includes does not exist.
 func Load(name string) *Script {
 	var code strings.Builder
-	expand(&code, "scripts/"+name, map[string]bool{})
-	used := map[string]bool{}
-	for _, word := range keyName.FindAllString(comment.ReplaceAllString(code.String(), ""), -1) {
-		used[word] = true
-	}
-
-	script := &Script{Source: code.String()}
+	expand(&code, "scripts/"+name, "", map[string]bool{})
+	source, used := withoutUnusedFunctions(code.String())
+	script := &Script{Source: source}
 	var names []string
 	for position, key := range ShardKeys {
 		if name := strings.ToUpper(key); used[name] {
@@ -60,7 +52,39 @@ func Load(name string) *Script {
 	return script
 }
 
-func expand(code *strings.Builder, path string, included map[string]bool) {
+// withoutUnusedFunctions returns the code that is left, and the names in it. A function at the top level
+// runs from "local function" to "end", both unindented, and can be used only further down.
+func withoutUnusedFunctions(code string) (string, map[string]bool) {
+	lines, used := slices.Collect(strings.Lines(code)), map[string]bool{}
+	for last := len(lines) - 1; last >= 0; {
+		first := last
+		for lines[last] == "end\n" && (first == last || isIndented(lines[first])) {
+			first--
+		}
+		signature, isFunction := strings.CutPrefix(lines[first], "local function ")
+		if name, _, _ := strings.Cut(signature, "("); isFunction && !used[name] {
+			lines = slices.Delete(lines, first, last+1)
+		} else {
+			addNames(used, lines[first:last+1])
+		}
+		last = first - 1
+	}
+	return strings.Join(lines, ""), used
+}
+
+func isIndented(line string) bool { return line[0] == ' ' || line[0] == '\n' }
+
+func addNames(names map[string]bool, lines []string) {
+	for _, line := range lines {
+		code, _, _ := strings.Cut(line, "--")
+		for name := range strings.FieldsFuncSeq(code, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' }) {
+			names[name] = true
+		}
+	}
+}
+
+// expand indents what it includes as far as the line that names it.
+func expand(code *strings.Builder, path, indent string, included map[string]bool) {
 	text, err := files.ReadFile(path + ".lua")
 	if err != nil {
 		panic(err)
@@ -68,13 +92,13 @@ func expand(code *strings.Builder, path string, included map[string]bool) {
 	for line := range strings.Lines(string(text)) {
 		names, isInclude := strings.CutPrefix(strings.TrimSpace(line), "--- include ")
 		if !isInclude {
-			code.WriteString(line)
+			code.WriteString(indent + line)
 			continue
 		}
 		for name := range strings.SplitSeq(names, ", ") {
 			if !included[name] {
 				included[name] = true
-				expand(code, "lib/"+name, included)
+				expand(code, "lib/"+name, indent+line[:strings.IndexByte(line, '-')], included)
 			}
 		}
 	}

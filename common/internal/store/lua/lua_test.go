@@ -41,11 +41,24 @@ func TestNoScriptDefinesANameTwice(t *testing.T) {
 func TestEveryLibraryFileIsIncluded(t *testing.T) {
 	used := map[string]bool{}
 	for _, script := range namesIn(t, "scripts") {
-		expand(new(strings.Builder), "scripts/"+script, used)
+		expand(new(strings.Builder), "scripts/"+script, "", used)
 	}
 	for _, name := range namesIn(t, "lib") {
 		if !used[name] {
 			t.Errorf("no script includes %s", name)
+		}
+	}
+}
+
+func TestOnlyFunctionsThatNothingCallsAreLeftOut(t *testing.T) {
+	const (
+		inner  = "local function inner()\n  return 1\nend\n"
+		outer  = "local function outer()\n  if x then\n\n  end\n  return inner()\nend\n"
+		unused = "local function unused()\n  return outer() -- as is META\nend\n"
+	)
+	for rest, want := range map[string]string{"return outer()\n": inner + outer, "return 0 -- not outer()\n": "", "if x then\n  inner()\nend\n": inner} {
+		if got, names := withoutUnusedFunctions(inner + outer + unused + rest); got != want+rest || names["META"] {
+			t.Errorf("before %q there is %q, want %q", rest, got, want)
 		}
 	}
 }

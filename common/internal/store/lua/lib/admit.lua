@@ -27,7 +27,7 @@ local function admit(env, body, options, has_room)
   if running then displaced = successor end
   if not (displaced or has_room) then return {outcome = 'full'} end
 
-  assign_id(env)
+  env.id, env.nonce = new_id(env.nonce), nil
   env.due = env.due or after(options.delay or 0)
   local message = {env = env, body = body}
   if running then

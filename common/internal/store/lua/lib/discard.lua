@@ -1,5 +1,5 @@
 -- Ends messages that were not handled.
---- include transition, finish, find, move, keys
+--- include hint, finish, find, move, keys
 
 local function discard(message, total)
   vacate({message})

@@ -5,7 +5,7 @@
 -- idle time. XACK and XCLAIM do not check this themselves.
 local function held_by(consumer, list, first, last)
   local limit = 2 * (last - first + 1)
-  local range = call('XPENDING', STREAM, GROUP, list[first], list[last], limit, consumer)
+  local range = call('XPENDING', STREAM, GROUP, list[first], list[last], string.format('%d', limit), consumer)
   local held = {}
   for i = 1, #range do held[range[i][1]] = range[i][3] end
   if #range == limit then

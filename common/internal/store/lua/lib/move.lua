@@ -1,5 +1,5 @@
 -- Moves messages from one home to another.
---- include shard, transition, clock, settings, wake, write
+--- include shard, transition, clock, settings, write
 
 -- When a message expires, if it does. Its TTL runs from when it was first due.
 local function expiry_of(env)
@@ -32,13 +32,14 @@ end
 -- In a sorted set, each is scored by its due time unless a score is given. A message that has been
 -- moved must be found anew in order to move again.
 local function move(messages, home, score)
+  local encoded = {}
   for _, message in ipairs(messages) do
     local env = message.env
-    message.id, message.envelope, message.score = env.id, cjson.encode(env), score or string.format('%d', env.due)
+    add(encoded, env.id, cjson.encode(env), message.body, score or home ~= STREAM and string.format('%d', env.due))
   end
-  write(messages, home)
+  write(encoded, home)
   for _, message in ipairs(messages) do
-    if home == STREAM or home == TIMERS then watch_expiry(message.env) else call('ZREM', EXPIRY, message.id) end
+    if home == STREAM or home == TIMERS then watch_expiry(message.env) else call('ZREM', EXPIRY, message.env.id) end
   end
   vacate(messages, home)
 end

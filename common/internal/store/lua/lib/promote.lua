@@ -21,20 +21,20 @@ end
 -- It decodes no envelope, as a million may come due at once.
 local function promote(pace)
   local step, paced = step_of(pace)
-  local due, messages, taken = step > 0 and scored_up_to(TIMERS, now, step) or {}, {}, 0
+  local due, messages, taken = step > 0 and scored_up_to(TIMERS, now_text, step) or {}, {}, 0
   local page = #due > 1 and not over_budget() and page_size() or 1
   while taken < #due and (taken == 0 or not over_budget()) do
     for _, record in ipairs(call('HMGET', MESSAGES, unpack(due, taken + 1, math.min(taken + page, #due)))) do
       taken = taken + 1
       if record then
         local newline = record:find('\n', 1, true)
-        messages[#messages + 1] = {id = due[taken], envelope = record:sub(1, newline - 1), body = record:sub(newline + 1)}
+        add(messages, due[taken], record:sub(1, newline - 1), record:sub(newline + 1))
         count_read(record)
       end
     end
   end
   write(messages, STREAM)
-  if taken > 0 then call('ZREMRANGEBYRANK', TIMERS, 0, taken - 1) end
+  if taken > 0 then call('ZREMRANGEBYRANK', TIMERS, '0', string.format('%d', taken - 1)) end
   local next_due = first_score(TIMERS)
   if not next_due or next_due >= now - FLOOD_AGE then return taken, next_due, false end
   return taken, paced and now + 1 or now, true

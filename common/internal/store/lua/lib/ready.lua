@@ -1,4 +1,4 @@
---- include shard, transition
+--- include shard, hint
 
 -- Every message that becomes ready does so here. Returns its entry id, which may be asked for.
 local function make_ready(envelope, body, entry)

@@ -12,7 +12,7 @@ end
 -- Sends the message of a tick, unless that of an earlier one is still live. Returns true if it did.
 local function tick(name, due, next_due, envelope, body)
   local env = cjson.decode(envelope)
-  env.nonce, env.due, env.since = string.format('%s %.0f', name, now_micros), due, now
+  env.nonce, env.due, env.since = redis.sha1hex(string.format('%s %s %.0f', STREAM, name, now_micros)):sub(1, 12), due, now
   local admitted = admit(env, body, {}, true)
   call('ZADD', TICKS, next_due, name)
   return admitted.grew

@@ -6,5 +6,5 @@ local function first_score(sorted_set)
 end
 
 local function scored_up_to(sorted_set, score, limit)
-  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', '0', limit or MAX_COUNT)
+  return call('ZRANGEBYSCORE', sorted_set, '-inf', score, 'LIMIT', '0', string.format('%d', limit or MAX_COUNT))
 end

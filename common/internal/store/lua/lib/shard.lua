@@ -4,16 +4,19 @@
 -- No script has a shebang, since with one a Redis at maxmemory would refuse even an ack. A script
 -- that fails keeps its earlier writes, so each one writes a message's new copy before it removes the old.
 
-local FORMAT = 1
+local FORMAT = '1'
 local GROUP = 'due'
 local NEVER = '+inf'
 
 local call = redis.call
 
--- One read serves all the includes. Only for once.lua is ARGV[2] a field.
-local format, revision, stored_settings, share, hinting, next_visit, last_id, last_call =
-  unpack(call('HMGET', META, 'format', 'revision', 'settings', 'share', 'hinting', 'wake', 'last_id', ARGV[2] or ''))
-if format and tonumber(format) > FORMAT then return redis.error_reply('DUEFORMAT ' .. format) end
+-- One read serves all the includes. Only for replay.lua is ARGV[2] a field.
+local format, revision, share, hinting, next_visit, last_id, last_call =
+  unpack(call('HMGET', META, 'format', 'revision', 'share', 'hinting', 'wake', 'last_id', ARGV[2] or ''))
+if format and format ~= FORMAT and tonumber(format) > tonumber(FORMAT) then return redis.error_reply('DUEFORMAT ' .. format) end
+
+local is_stale = not revision or ARGV[1] ~= '' and ARGV[1] ~= revision
+local STALE = 'DUESTALE the shard is missing or its settings have changed'
 
 local function shard_number()
   return STREAM:match(':(%d+)}')

@@ -1,4 +1,4 @@
---- include transition, clock
+--- include shard, clock
 
 local STANDBY = 20
 
@@ -6,7 +6,7 @@ local STANDBY = 20
 -- others stand by. Takes the note of who promoted last, and returns how long this reaper stands by.
 local function standby(reaper, last, promoted)
   if promoted > 0 then
-    notes.promoter = string.format('%d %s', now, reaper)
+    call('HSET', META, 'promoter', now_text .. ' ' .. reaper)
     return 0
   end
   local at, promoter = (last or ''):match('^(%d+) (.*)$')

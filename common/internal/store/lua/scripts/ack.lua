@@ -28,6 +28,7 @@ end
 -- the last entry, and that nobody else holds any from the first to the last. Then each of them has
 -- been delivered, and is either its own or deleted.
 local function unrivalled()
+  if n < 4 then return false end
   local holders = call('XPENDING', STREAM, GROUP)[4]
   if not holders or #holders > n / 4 then return false end
   for _, holder in ipairs(holders) do

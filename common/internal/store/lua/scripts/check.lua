@@ -5,7 +5,7 @@
 --         call has 1 and ''.
 -- Result: JSON {trimmed, orphaned, stranded, damaged, part, cursor}: how many of each it found, and
 --         unless it is done, where to go on. Trimmed is negative if the stream itself was deleted.
---- include shard, maxmemory, transition, clock, settings, budget, pages, wake, homes, finish, load, find, move, keys, consumers
+--- include shard, maxmemory, transition, clock, settings, budget, pages, homes, finish, load, find, move, keys, consumers
 
 local repair, part, cursor = ARGV[2] == 'repair', tonumber(ARGV[3]), ARGV[4]
 local found = {trimmed = 0, orphaned = 0, stranded = 0, damaged = 0}

@@ -8,7 +8,7 @@
 local POSTPONEMENT = 1000000
 
 local function read()
-  local reply = {string.format('%d', now)}
+  local reply = {now_text}
   for _, id in ipairs(scored_up_to(OUTBOX, string.format('%.0f', now_micros + 999), 200)) do
     local message = load_record(id, OUTBOX)
     reply[#reply + 1] = cjson.encode(message.env)

@@ -1,7 +1,7 @@
 -- Writes, fires, deletes and lists schedules.
 --
 -- ARGV:   revision, caller, number, then the name and the arguments of a function in `actions`.
---- include shard, maxmemory, transition, once, budget, pages, room, wake, find, describe, discard, schedule
+--- include shard, maxmemory, transition, once, budget, pages, room, find, describe, discard, schedule
 
 local actions = {}
 

@@ -5,7 +5,7 @@
 --         are those of its envelope, each after a comma, without its id and its due time.
 -- Result: a line for each message that it got to: its entry id if plain, else "<outcome> <id> <due>";
 --         or "full".
---- include shard, transition, once, clock, budget, room, wake, ids, ready, write
+--- include shard, transition, once, clock, budget, room, ids, ready, write
 
 local FIRST, EACH = 5, 4
 local args, nonce = ARGV, ARGV[4]
@@ -21,21 +21,21 @@ local function store_gathered()
   ready, scheduled, key_fields = {}, {}, {}
 end
 
-local function gather(options, key, fields, body)
+local function gather(options, key_field, fields, body)
   local id, due = new_id(nonce), options.due_text
   local list = options.due <= now and ready or scheduled
-  list[#list + 1] = {id = id, envelope = '{"id":"' .. id .. '","due":' .. due .. fields .. '}', body = body, score = due}
-  if key ~= '' then
+  add(list, id, new_envelope(id, due, fields), body, due)
+  if key_field then
     local last = #key_fields
-    key_fields[last + 1], key_fields[last + 2] = 'key:' .. key, id
+    key_fields[last + 1], key_fields[last + 2] = key_field, id
   end
   if list == scheduled then wake_reaper(options.due) end
   return 'created ' .. id .. ' ' .. due
 end
 
--- The set of those keys of the batch that a message has, or had lately.
-local function keys_in_use()
-  local keys, fields, n, in_use = {}, {}, 0, {}
+-- The field of INDEX of each key in the batch that no message has, or had lately, and whether that is all of them.
+local function free_keys()
+  local keys, fields, n, free, all_free = {}, {}, 0, {}, true
   for i = FIRST + 1, #args, EACH do
     local key = args[i]
     if key ~= '' then
@@ -45,9 +45,9 @@ local function keys_in_use()
   end
   local found = n > 0 and call('HMGET', INDEX, unpack(fields))
   for i = 1, n do
-    if found[2 * i - 1] or found[2 * i] then in_use[keys[i]] = true end
+    if found[2 * i - 1] or found[2 * i] then all_free = false else free[keys[i]] = fields[2 * i - 1] end
   end
-  return in_use
+  return free, all_free
 end
 
 -- Defining the full rules takes as long as storing a timer, so it is put off until a message needs them.
@@ -64,11 +64,12 @@ local function decode_options(text)
 end
 
 return once(function()
-  local room, in_use, lines, stored = vacancies(), keys_in_use(), {}, 0
+  local free, all_free = free_keys()
+  local room, lines, stored = vacancies(), {}, 0
   local admit_by_rules
   local latest = {} -- by key, the line of the last message, so that a large one is read only once
   local options, options_text
-  if next(in_use) then pending() end -- The rules need the group. If it is gone, this fails before any write.
+  if not all_free then pending() end -- The rules need the group. If it is gone, this fails before any write.
 
   for i = FIRST, #args, EACH do
     local key, fields, body = args[i + 1], args[i + 2], args[i + 3]
@@ -77,7 +78,7 @@ return once(function()
 
     if latest[key] and not options.replace then
       line = 'duplicate' .. latest[key]:match(' .*')
-    elseif not plain and (in_use[key] or latest[key] or options.expires) then
+    elseif not plain and (key ~= '' and not free[key] or latest[key] or options.expires) then
       admit_by_rules = admit_by_rules or load_rules()
       store_gathered()
       local env = cjson.decode('{"nonce":"' .. nonce .. '","due":' .. options.due_text .. fields .. '}')
@@ -86,7 +87,7 @@ return once(function()
       if admitted.grew then room = room - 1 end
     elseif room > 0 then
       if plain and #ready > 0 then store_gathered() end
-      line = plain and make_ready('{"nonce":"' .. nonce .. '"' .. fields .. '}', body) or gather(options, key, fields, body)
+      line = plain and make_ready('{"nonce":"' .. nonce .. '"' .. fields .. '}', body) or gather(options, free[key], fields, body)
       room, stored = room - 1, stored + 1
     end
 

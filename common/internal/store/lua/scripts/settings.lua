@@ -14,7 +14,7 @@
 -- ARGV:   '', action, revision, settings, claim. The actions are the functions in `actions`.
 -- Result: JSON {status, revision, settings, claim, most_shards, rebound}, where status is ok, absent,
 --         unopened, locked, changed, occupied or claimed.
---- include shard, maxmemory, transition, clock, settings, homes, trimmed
+--- include shard, maxmemory, hint, clock, settings, homes, trimmed
 
 local LOCK_TIME = 5000
 local HASHES = {MESSAGES, INDEX, CHECKPOINTS, SCHEDULES}

@@ -29,10 +29,10 @@ local function commit(result)
   for i, follow_up in ipairs(result.follow_ups or {}) do
     local env, body = follow_up.envelope, ARGV[at + i - 1]
     env.due = env.due or after(follow_up.delay or 0)
-    if not env.to and must_detour(env, result) then env.to = {queue = select(2, names()), replace = follow_up.replace} end
+    if not env.to and must_detour(env, result) then env.to = {queue = STREAM:match('{([^:]*)'), replace = follow_up.replace} end
     local on_own_key = env.key and env.key == result.key
     if env.to then
-      assign_id(env)
+      env.id, env.nonce = new_id(env.nonce), nil
       post({env = env, body = body})
     elseif not (on_own_key and own_key_taken and not follow_up.replace) then -- else a duplicate, which needs no read
       admit(env, body, follow_up, true)

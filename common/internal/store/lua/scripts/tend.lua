@@ -3,7 +3,7 @@
 -- ARGV:   revision, how many of a flood's messages to promote each millisecond (0 for no bound), and
 --         the reaper's name.
 -- Result: JSON, as Go's Visit reads it.
---- include shard, maxmemory, transition, clock, settings, budget, scores, wake, pages, promote, standby
+--- include shard, maxmemory, transition, clock, settings, budget, scores, pages, promote, standby
 
 -- Most visits only fire timers. Defining all that the others do would take longer than that.
 local function load_chores()
@@ -50,7 +50,7 @@ return transition(function()
   visit_by(wake_at) -- for what this visit has itself placed
 
   next_visit = soonest
-  notes.wake = string.format('%d', soonest)
+  call('HSET', META, 'wake', string.format('%d', soonest))
   local rest_micros = math.max(soonest * 1000 - now_micros, 1000 * standby(ARGV[3], promoter, promoted))
   return cjson.encode({
     now = now, rest_micros = rest_micros, next_timer = not flood and next_promotion or nil,
