@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -92,17 +91,4 @@ func Run(ctx context.Context, config Config) error {
 func newConsumerName() string {
 	host, _ := os.Hostname()
 	return fmt.Sprintf("%s-%d-%s", strings.ReplaceAll(host, " ", "-"), os.Getpid(), store.NewNonce())
-}
-
-// letQuickHandlersFinish yields for as long as that lets handlers finish, which makes the next read
-// and the next batch of results full ones. It waits for nothing.
-func (c *consumer) letQuickHandlersFinish() {
-	c.workers.AwaitStarts()
-	for before, fruitless := c.running.Load(), 0; before > 0 && fruitless < 8; {
-		runtime.Gosched()
-		fruitless++
-		if after := c.running.Load(); after < before {
-			before, fruitless = after, 0
-		}
-	}
 }

@@ -98,7 +98,7 @@ func (f *fetcher) start(q *queueReader, shard *shardReader, b *batch, allowed bo
 			f.workers.Go(t.run)
 		}
 	}
-	f.letQuickHandlersFinish()
+	f.workers.AwaitStarts() // Quick handlers finish meanwhile, so the next read and the next results are full batches.
 }
 
 // noteFailure puts off the next call to a shard.

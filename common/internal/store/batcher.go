@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 )
@@ -144,6 +143,5 @@ func (b *batcher[T, R]) flush(batch []*request[T, R]) {
 			}
 			close(r.done)
 		}
-		runtime.Gosched() // The callers just woken may have more for the next batch.
 	}
 }

@@ -107,7 +107,7 @@ func (replyError) RedisError()     {}
 // Probe changes nothing, and succeeds only if the shard could take any call: its node answers, all its
 // keys are there, and its replicas keep up if they are waited for.
 func (s *Shard) Probe(ctx context.Context) error {
-	return s.run(ctx, script{Script: settingsScript.Script, durable: true}, anyRevision, "peek").Err()
+	return s.run(ctx, script{load: settingsScript.load, durable: true}, anyRevision, "peek").Err()
 }
 
 // AskForHints has the shard send HintReady from now on. Consumers that block in Read need none.

@@ -22,7 +22,7 @@ func (s *Store) registryKey() string { return s.namespace + ":queues" }
 // register lists a queue with the bindings of its settings. Each opening does so, which mends the
 // list if a client died between changing the settings and this.
 func (s *Store) register(ctx context.Context, queue, revision string, bindings []string) error {
-	words := []any{"evalsha", registerScript.Hash, 1, s.registryKey(), queue, revision, strings.Join(bindings, " ")}
+	words := []any{"evalsha", registerScript.load().Hash, 1, s.registryKey(), queue, revision, strings.Join(bindings, " ")}
 	written, err := s.eval(ctx, registerScript, words).Bool()
 	if err != nil || !written {
 		return err
@@ -51,7 +51,7 @@ func (s *Store) unregisterIfAbsent(ctx context.Context, queue, revision string) 
 
 // unregister takes a queue off the list, unless it is there with a later revision.
 func (s *Store) unregister(ctx context.Context, queue, revision string) error {
-	return s.eval(ctx, registerScript, []any{"evalsha", registerScript.Hash, 1, s.registryKey(), queue, revision}).Err()
+	return s.eval(ctx, registerScript, []any{"evalsha", registerScript.load().Hash, 1, s.registryKey(), queue, revision}).Err()
 }
 
 // QueueNames lists the queues that have been used, in order. While the list's node of a cluster is

@@ -15,18 +15,18 @@ import (
 const anyRevision = ""
 
 type script struct {
-	*lua.Script
+	load func() *lua.Script
 	// A durable script is confirmed only once the replicas have what it wrote. What the others write
 	// is worked out again after a failover.
 	durable bool
 }
 
-func newScript(name string) script { return script{Script: lua.Load(name)} }
+func newScript(name string) script { return script{load: lua.Lazy(name)} }
 
-func newDurableScript(name string) script { return script{Script: lua.Load(name), durable: true} }
+func newDurableScript(name string) script { return script{load: lua.Lazy(name), durable: true} }
 
 // readOnly is for an action of a durable script that writes nothing.
-func (s script) readOnly() script { return script{Script: s.Script} }
+func (s script) readOnly() script { return script{load: s.load} }
 
 // must is for calls that only a bug in this package can make fail.
 func must[T any](value T, err error) T {
@@ -38,7 +38,7 @@ func must[T any](value T, err error) T {
 
 // eval runs a script, given all its words. The command's error is classified.
 func (s *Store) eval(ctx context.Context, script script, words []any) *redis.Cmd {
-	cmd, err := s.Conn.Eval(ctx, script.Script, script.durable, words)
+	cmd, err := s.Conn.Eval(ctx, script.load(), script.durable, words)
 	if err != nil {
 		cmd = redis.NewCmd(ctx)
 		cmd.SetErr(explainRefusal(err))
@@ -48,8 +48,9 @@ func (s *Store) eval(ctx context.Context, script script, words []any) *redis.Cmd
 
 // command starts the words of a call to a script, with room for more.
 func (s *Shard) command(script script, revision string, more int) []any {
-	words := append(make([]any, 0, 4+len(script.Keys)+more), "evalsha", script.Hash, len(script.Keys))
-	for _, position := range script.Keys {
+	code := script.load()
+	words := append(make([]any, 0, 4+len(code.Keys)+more), "evalsha", code.Hash, len(code.Keys))
+	for _, position := range code.Keys {
 		words = append(words, s.keys[position])
 	}
 	return append(words, revision)

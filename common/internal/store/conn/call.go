@@ -75,14 +75,14 @@ func (c *Conn) evalOnce(ctx context.Context, cmd *redis.Cmd, durable bool) error
 }
 
 var (
-	touchScript    = lua.Load("touch")
+	touchScript    = lua.Lazy("touch")
 	errUnconfirmed = errors.New("the change may have been made, but is not safe from a failover")
 )
 
 // evalAndWait runs a script and then WAIT, which speaks only for the writes of its own connection.
 func (c *Conn) evalAndWait(ctx context.Context, cmd *redis.Cmd) error {
 	key, _ := cmd.Args()[firstKey].(string)
-	touch := redis.NewCmd(ctx, "eval", touchScript.Source, 1, key)
+	touch := redis.NewCmd(ctx, "eval", touchScript().Source, 1, key)
 	wait := redis.NewCmd(ctx, "wait", c.waitReplicas, c.waitLimit().Milliseconds())
 	if err := c.pipelined(ctx, key, cmd, touch, wait); err != nil {
 		return err

@@ -27,7 +27,7 @@ var topLevelNames = regexp.MustCompile(`(?m)^local (?:function )?([\w, ]+)`)
 func TestNoScriptDefinesANameTwice(t *testing.T) {
 	for _, script := range namesIn(t, "scripts") {
 		seen := map[string]bool{}
-		for _, match := range topLevelNames.FindAllStringSubmatch(Load(script).Source, -1) {
+		for _, match := range topLevelNames.FindAllStringSubmatch(load(script).Source, -1) {
 			for name := range strings.FieldsSeq(strings.ReplaceAll(match[1], ",", " ")) {
 				if seen[name] {
 					t.Errorf("%s defines %s twice", script, name)
@@ -67,7 +67,7 @@ func TestOnlyFunctionsThatNothingCallsAreLeftOut(t *testing.T) {
 func TestAScriptIsGivenTheKeysThatItUses(t *testing.T) {
 	for script, want := range map[string][]string{"settings": ShardKeys, "append": {"meta", "stream", "timers", "sweep"}, "touch": {"meta"}, "register": nil} {
 		var got []string
-		for _, position := range Load(script).Keys {
+		for _, position := range load(script).Keys {
 			got = append(got, ShardKeys[position])
 		}
 		if !slices.Equal(got, want) {
