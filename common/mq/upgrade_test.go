@@ -40,7 +40,7 @@ func TestAnUnknownEnvelopeFieldChangesNothingAndSurvives(t *testing.T) {
 	calls, _ := r.intercept(mq.ConsumerConfig{})
 	for attempt := 1; attempt <= 2; attempt++ {
 		running := receive(r, calls)
-		equal(r, fmt.Sprint(running.ID, running.Kind, running.Body, running.Attempt), fmt.Sprint(listed.ID, "k", []byte("b"), attempt))
+		equal(r, fmt.Sprint(running.ID, running.Kind, string(running.Body), running.Attempt), fmt.Sprint(listed.ID, "k", "b", attempt))
 		running.result <- errBroke
 	}
 	equal(r, r.waitUntil(listed.ID, mq.Dead).Reason, mq.OutOfAttempts)

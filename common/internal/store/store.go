@@ -3,7 +3,7 @@
 package store
 
 import (
-	"crypto/sha1"
+	"crypto/sha1" //nolint:gosec // Matches redis.sha1hex, which names entries and protects nothing.
 	"encoding/hex"
 	"fmt"
 	"log/slog"
@@ -17,8 +17,6 @@ import (
 	"github.com/duestream/duestream/common/internal/store/conn"
 	"github.com/duestream/duestream/common/internal/store/lua"
 )
-
-//nolint:gosec // Matches redis.sha1hex, which names entries and protects nothing.
 
 // The bounds on one call, which keep Redis responsive and stay under the limit of Lua's unpack.
 const (
