@@ -304,3 +304,26 @@ func TestPlainMessagesKeepTheirLabelsAndOrderInOneBatch(t *testing.T) {
 	}
 	equal(r, fmt.Sprint(stored), fmt.Sprint(messages))
 }
+
+// The first copy of a call is held up on its way, and arrives once the call has been answered and there is room.
+func TestALateCopyOfARefusedSendStoresNothing(t *testing.T) {
+	for name, when := range map[string]mq.When{"plain": {}, "timer": mq.After(time.Hour)} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.configure(mq.QueueConfig{Capacity: 1})
+			first := r.send(mq.Message{When: when})
+			var replayed bool
+			r.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+				err := next(ctx, cmd)
+				if !replayed {
+					replayed = true
+					_, cancelErr := r.peer().Cancel(ctx, mq.Ref{Queue: queue, ID: first.ID})
+					r.ok(errors.Join(cancelErr, r.direct.Do(ctx, cmd.Args()...).Err()))
+				}
+				return err
+			}))
+			r.send(mq.Message{When: when, NoWait: true})
+			equal(r, r.stats().Totals, mq.Totals{Sent: 2, Cancelled: 1})
+		})
+	}
+}

@@ -16,7 +16,7 @@ if share then
   n = math.min(n, vacancies())
   stored = string.format('%d', n)
 end
-if n <= 0 then return '' end
+if n <= 0 then return remember('') end
 
 local first = make_ready(args[5], args[7])
 if n > 1 then

@@ -33,9 +33,9 @@ local function gather(options, key_field, fields, body)
   return 'created ' .. id .. ' ' .. due
 end
 
--- The field of INDEX of each key in the batch that no message has, or had lately, and whether that is all of them.
+-- The field of INDEX of each key in the batch that no message has, or had lately.
 local function free_keys()
-  local keys, fields, n, free, all_free = {}, {}, 0, {}, true
+  local keys, fields, n, free = {}, {}, 0, {}
   for i = FIRST + 1, #args, EACH do
     local key = args[i]
     if key ~= '' then
@@ -45,9 +45,9 @@ local function free_keys()
   end
   local found = n > 0 and call('HMGET', INDEX, unpack(fields))
   for i = 1, n do
-    if found[2 * i - 1] or found[2 * i] then all_free = false else free[keys[i]] = fields[2 * i - 1] end
+    if not (found[2 * i - 1] or found[2 * i]) then free[keys[i]] = fields[2 * i - 1] end
   end
-  return free, all_free
+  return free
 end
 
 -- Defining the full rules takes as long as storing a timer, so it is put off until a message needs them.
@@ -64,12 +64,11 @@ local function decode_options(text)
 end
 
 return once(function()
-  local free, all_free = free_keys()
-  local room, lines, stored = vacancies(), {}, 0
+  pending() -- If the group is gone, this fails before anything is written.
+  local free, room, lines, stored = free_keys(), vacancies(), {}, 0
   local admit_by_rules
   local latest = {} -- by key, the line of the last message, so that a large one is read only once
   local options, options_text
-  if not all_free then pending() end -- The rules need the group. If it is gone, this fails before any write.
 
   for i = FIRST, #args, EACH do
     local key, fields, body = args[i + 1], args[i + 2], args[i + 3]

@@ -13,7 +13,7 @@ local nonce, key, delay, due, fields, body = unpack(ARGV, 4)
 local due_at = due == '0' and after(tonumber(delay)) or tonumber(due)
 local key_field = key ~= '' and 'key:' .. key
 local users = key_field and call('HMGET', INDEX, key_field, 'done:' .. key)
-if users and (users[1] or users[2]) or due_at <= now or vacancies() <= 0 then return '' end
+if users and (users[1] or users[2]) or due_at <= now or vacancies() <= 0 then return remember('') end
 
 if due == '0' then due = string.format('%d', due_at) end
 local id = new_id(nonce)
