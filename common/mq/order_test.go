@@ -1,6 +1,7 @@
 package mq_test
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -64,4 +65,21 @@ func TestIDsDifferAcrossQueues(t *testing.T) {
 		ids[receive(r, deliveries).ID] = true
 	}
 	equal(r, len(ids), 4*len(queues))
+}
+
+func TestIDsDifferWithinAMixedBatch(t *testing.T) {
+	r := newRig(t)
+	clock := redistest.StopClock(t, r.rdb)
+	batch := []mq.Message{{Queue: queue}, {Queue: queue, Key: "k"}, {Queue: queue, When: mq.After(time.Hour)}, {Queue: queue, TTL: time.Hour}}
+	ids := map[string]bool{}
+	for round := range batch {
+		clock.Advance(time.Millisecond)
+		batch[1].Key = strconv.Itoa(round)
+		receipts, err := r.SendBatch(t.Context(), slices.Concat(batch[round:], batch[:round]))
+		r.ok(err)
+		for _, receipt := range receipts {
+			ids[receipt.ID] = true
+		}
+	}
+	equal(r, len(ids), len(batch)*len(batch))
 }

@@ -196,7 +196,7 @@ func TestConcurrentSendsShareACallAndOneThatGivesUpIsNotSent(t *testing.T) {
 	receive(r, reached)
 
 	var waiting atomic.Int64
-	for i := range 50 {
+	for i := range 20 { // More would start a second call.
 		senders.Go(func() {
 			body := []byte(strconv.Itoa(i))
 			receipt, err := r.Send(&watchedContext{Context: t.Context(), waiting: &waiting}, mq.Message{Queue: queue, Body: body})
@@ -211,14 +211,32 @@ func TestConcurrentSendsShareACallAndOneThatGivesUpIsNotSent(t *testing.T) {
 		_, err := r.Send(&watchedContext{Context: impatient, waiting: &waiting}, mq.Message{Queue: queue})
 		gaveUp <- err
 	}()
-	r.waitFor("the senders to line up", func() bool { return waiting.Load() == 51 })
+	r.waitFor("the senders to line up", func() bool { return waiting.Load() == 21 })
 	giveUp()
 	r.fails(receive(r, gaveUp), context.Canceled, "")
 
 	open()
 	senders.Wait()
 	equal(r, calls.Load(), 2)
-	equal(r, r.stats().Ready, 52)
+	equal(r, r.stats().Ready, 22)
+}
+
+func TestManyWaitingSendersOverlapTheCallInFlight(t *testing.T) {
+	r := newRig(t)
+	r.send(mq.Message{})
+	observer := r.peer()
+	calls, reached, open := gate(r)
+	var senders sync.WaitGroup
+	senders.Go(func() { r.send(mq.Message{}) })
+	receive(r, reached)
+	for range 24 {
+		senders.Go(func() { r.send(mq.Message{}) })
+	}
+	r.waitFor("the second call", func() bool { return observer.stats().Ready == 25 })
+	open()
+	senders.Wait()
+	equal(r, calls.Load(), 2)
+	equal(r, r.stats().Ready, 26)
 }
 
 func TestConcurrentCancelsEachGetTheirOwnAnswer(t *testing.T) {

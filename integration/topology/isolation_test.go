@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -70,4 +71,30 @@ func TestAShardWithoutItsReplicaHoldsUpNoOther(t *testing.T) {
 	mqtest.Run(t, consumer.Run)
 	s.WaitFor("the other shards' messages", func() bool { return hook.waiting.Load() && s.Stats("wide").Totals.Handled == healthy })
 	site.Equal(s, int(handled.Load()), healthy)
+}
+
+func TestARateLimitedQueueFlowsWhileShardZeroIsAway(t *testing.T) {
+	t.Parallel()
+	r := newReshardCluster(t).newRig(t)
+	r.createQueue(3)
+	sender := r.newClient()
+	r.OK(sender.ConfigureQueue(t.Context(), r.queue, func(c *mq.QueueConfig) { c.Rate = mq.Rate{Count: 100, Per: time.Second} }))
+	_, err := sender.SendBatch(t.Context(), slices.Repeat([]mq.Message{{Queue: r.queue}}, 60))
+	r.OK(err)
+
+	start := time.Now()
+	var started atomic.Int64
+	for range 2 {
+		client, _ := r.newCutClient(0, fromTheStart)
+		consumer, err := mq.NewConsumer(client, func(context.Context, *mq.Delivery) error {
+			// The first token is there at once, and two more may have kept.
+			if n, allowed := started.Add(1), 3+int64(time.Since(start)/(10*time.Millisecond)); n > allowed {
+				t.Errorf("%d have started, and the rate allows %d", n, allowed)
+			}
+			return nil
+		}, mq.ConsumerConfig{Queues: []string{r.queue}})
+		r.OK(err)
+		mqtest.Run(t, consumer.Run)
+	}
+	r.WaitFor("the other two shards' messages", func() bool { return started.Load() == 40 })
 }

@@ -14,8 +14,9 @@ local function increment(text)
   return head .. string.char(last == 57 and 65 or last == 90 and 97 or last + 1)
 end
 
--- Whoever calls this must store last_id, as transition does.
+-- Whoever calls this must store last_id, as transition does. The nonce itself is never used, since the
+-- plain messages of the same batch have it, and the first of those may have the entry id MILLISECONDS-0.
 local function new_id(nonce)
-  last_id, is_counting = is_counting and increment(last_id) or id_prefix .. nonce, true
+  last_id, is_counting = increment(is_counting and last_id or id_prefix .. nonce), true
   return last_id
 end
