@@ -157,7 +157,7 @@ func TestATargetThatHasStalledHoldsUpNoOtherUntilItIsWell(t *testing.T) {
 	var failed atomic.Bool
 	client.rdb.AddHook(redistest.Hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
 		words := fmt.Sprint(cmd.Args())
-		if hasAll("{sick:0}", " take ")(words) && !failed.Swap(true) {
+		if strings.Contains(words, "{sick:0}") && slices.Contains(cmd.Args(), "take") && !failed.Swap(true) {
 			return io.EOF
 		}
 		if strings.Contains(words, "{sick:0}") && failed.Load() {
